@@ -1,0 +1,1 @@
+"""Clusters of any shape in DuckDB tables of any size."""

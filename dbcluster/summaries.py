@@ -1,0 +1,91 @@
+"""Clustering features in their stable form: weight, mean and squared deviations (Lang and Schubert 2020)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dbcluster.arrays import Bools, Floats, Ints
+from dbcluster.jit import kernel
+
+
+@dataclass(frozen=True)
+class Summaries:
+    """One summary a row. Deviations are kept for each dimension, so that rescaling is exact."""
+
+    weight: Floats  # (summaries,)
+    mean: Floats  # (summaries, dimensions)
+    ssd: Floats  # (summaries, dimensions): weighted sums of squared deviations from the mean
+
+    @classmethod
+    def of_rows(cls, rows: Floats, weights: Floats | None = None) -> Summaries:
+        """Every row as its own summary."""
+        mean = np.ascontiguousarray(rows, np.float64)
+        weight = np.ones(len(mean)) if weights is None else np.ascontiguousarray(weights, np.float64)
+        return cls(weight, mean, np.zeros_like(mean))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Summaries]) -> Summaries:
+        return cls(
+            np.concatenate([part.weight for part in parts]),
+            np.concatenate([part.mean for part in parts]),
+            np.concatenate([part.ssd for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.weight)
+
+    def __getitem__(self, chosen: Ints | Bools | slice) -> Summaries:
+        return Summaries(self.weight[chosen], self.mean[chosen], self.ssd[chosen])
+
+    @property
+    def dimensions(self) -> int:
+        return self.mean.shape[1]
+
+    @property
+    def sse(self) -> Floats:
+        """Each summary's sum of squared distances to its mean."""
+        return self.ssd.sum(axis=1)
+
+    @property
+    def radius(self) -> Floats:
+        """The root mean square distance of each summary's rows to its mean."""
+        return np.sqrt(self.sse / self.weight)
+
+    @property
+    def diameter(self) -> Floats:
+        """The root mean square distance between two rows of each summary."""
+        other_rows = np.maximum(self.weight - 1, self.weight / 2)  # fractional weights can sum to under 2
+        return np.sqrt(2 * self.sse / other_rows)
+
+    def scaled(self, scale: Floats) -> Summaries:
+        """The summaries of the same rows with each dimension divided by its scale."""
+        return Summaries(self.weight, self.mean / scale, self.ssd / scale / scale)
+
+    def pooled(self, group: Ints) -> Summaries:
+        """One summary for each of the groups 0 to max(group). A group without members has weight 0."""
+        count = int(group.max(initial=-1)) + 1
+        pool = Summaries(np.zeros(count), *np.zeros((2, count, self.dimensions)))
+        _pool(self.weight, self.mean, self.ssd, group.astype(np.int64), pool.weight, pool.mean, pool.ssd)
+        return pool
+
+    def total(self) -> Summaries:
+        """All rows in one summary."""
+        return self.pooled(np.zeros(len(self), np.int64))
+
+
+@kernel
+def _pool(
+    weight: Floats, mean: Floats, ssd: Floats, group: Ints, to_weight: Floats, to_mean: Floats, to_ssd: Floats
+) -> None:
+    for i in range(len(group)):
+        to = group[i]
+        before = to_weight[to]
+        to_weight[to] += weight[i]
+        share = weight[i] / to_weight[to]
+        for k in range(mean.shape[1]):
+            gap = mean[i, k] - to_mean[to, k]
+            to_mean[to, k] += share * gap
+            to_ssd[to, k] += ssd[i, k] + before * share * gap * gap
