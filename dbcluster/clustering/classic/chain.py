@@ -1,0 +1,178 @@
+"""Complete and average linkage by a nearest-neighbour chain, without the distance matrix.
+
+A fixed number of the matrix's rows is cached and kept current by the Lance-Williams formulas. Any other
+row is computed from the cluster's members. Eviction (GreedyDual) spares the rows that cost most to compute.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dbcluster.arrays import Bools, Floats, Ints
+from dbcluster.jit import inlined, kernel
+from dbcluster.summaries import Summaries
+from dbcluster.validity.distances import SLICE_WORK
+
+CACHED_ROWS = 256
+
+
+class _Clusters(NamedTuple):
+    """A cluster has the number of one of its members."""
+
+    columns: Floats  # (dimensions, summaries)
+    weight: Floats  # of each summary
+    owner: Ints  # each summary's cluster
+    following: Ints  # the next member of its cluster, in a ring
+    size: Ints  # of each cluster, in summaries
+    mass: Floats  # of each cluster, in rows; 0 once merged away
+    scratch: Floats  # (2, summaries)
+
+
+class _Cache(NamedTuple):
+    rows: Floats  # (lines, summaries): distances to each cluster; infinite to itself and to those gone
+    cluster: Ints  # of each line, or -1
+    credit: Ints  # of each line; the poorest is evicted
+    line: Ints  # of each cluster, or -1
+
+
+class _Chain(NamedTuple):
+    cluster: Ints
+    link: Floats  # the distance to the cluster before; strictly falling
+    holds: Bools  # for each cluster
+
+
+def chain_joins(summaries: Summaries, *, farthest: bool) -> tuple[Ints, Floats]:
+    """The merges of complete linkage if `farthest`, else of average linkage, and their heights."""
+    count, lines = len(summaries), min(len(summaries), CACHED_ROWS)
+    clusters = _Clusters(
+        summaries.mean.T.copy(),
+        summaries.weight.copy(),
+        np.arange(count),
+        np.arange(count),
+        np.ones(count, np.int64),
+        summaries.weight.copy(),
+        np.empty((2, count)),
+    )
+    cache = _Cache(
+        np.zeros((lines, count)), np.full(lines, -1), np.zeros(lines, np.int64), np.full(count, -1)
+    )
+    chain = _Chain(np.zeros(count, np.int64), np.full(count, np.inf), np.arange(count) == 0)
+    joins, height = np.empty((count - 1, 2), np.int64), np.empty(count - 1)
+    done = top = 0
+    while done < count - 1:
+        done, top = _follow(clusters, cache, chain, farthest, joins, height, done, top, SLICE_WORK)
+    order = np.argsort(height, kind="stable")
+    return joins[order], height[order]
+
+
+@kernel
+def _follow(
+    clusters: _Clusters,
+    cache: _Cache,
+    chain: _Chain,
+    farthest: bool,
+    joins: Ints,
+    height: Floats,
+    done: int,
+    top: int,
+    work: int,
+) -> tuple[int, int]:
+    """Extend the chain to each end's nearest cluster, and merge the last two when they are each other's."""
+    while done < len(height) and work > 0:
+        end, before = chain.cluster[top], chain.cluster[max(top - 1, 0)]
+        for cluster, spared in ((end, before), (before, end)):
+            if cache.line[cluster] < 0:
+                _measure(clusters, cluster, farthest, cache.rows[_claim(cache, cluster, spared)])
+                work -= clusters.size[cluster] * clusters.columns.size
+            cache.credit[cache.line[cluster]] = _least(cache.credit) + clusters.size[cluster]
+        work -= len(height)
+        row = cache.rows[cache.line[end]]
+        nearest = _position_of_least(row.view(np.int64))
+        if row[nearest] < chain.link[top] and not chain.holds[nearest]:
+            top += 1
+            chain.cluster[top], chain.link[top], chain.holds[nearest] = nearest, row[nearest], True
+        else:
+            joins[done, 0], joins[done, 1], height[done] = before, end, chain.link[top]
+            _merge(clusters, cache, before, end, farthest)
+            done += 1
+            chain.holds[before] = top == 1  # an emptied chain starts again from the merged cluster
+            top = max(top - 2, 0)
+    return done, top
+
+
+@inlined
+def _least(values: Ints) -> int:
+    least = values[0]
+    for j in range(len(values)):
+        least = min(least, values[j])
+    return least
+
+
+@inlined
+def _position_of_least(values: Ints) -> int:
+    """Two passes that vectorise. Non-negative floats, seen as integers, keep their order."""
+    least, position = _least(values), 0
+    for j in range(len(values)):
+        position = max(position, j if values[j] == least else 0)
+    return position
+
+
+@inlined
+def _claim(cache: _Cache, cluster: int, spared: int) -> int:
+    poorest = -1
+    for line in range(len(cache.credit)):
+        if cache.cluster[line] < 0:
+            poorest = line
+            break
+        if cache.cluster[line] != spared and (poorest < 0 or cache.credit[line] < cache.credit[poorest]):
+            poorest = line
+    if cache.cluster[poorest] >= 0:
+        cache.line[cache.cluster[poorest]] = -1
+    cache.cluster[poorest], cache.line[cluster] = cluster, poorest
+    return poorest
+
+
+@inlined
+def _measure(clusters: _Clusters, cluster: int, farthest: bool, row: Floats) -> None:
+    """The distances from a cluster to all others: first to each summary, then gathered by owner."""
+    columns, weight, owner, following, size, mass, scratch = clusters
+    squared, to_summary = scratch[0], scratch[1]
+    for j in range(len(row)):
+        row[j] = to_summary[j] = squared[j] = 0.0
+    member = cluster
+    for _ in range(size[cluster]):
+        for k in range(len(columns)):
+            column, own = columns[k], columns[k, member]
+            for j in range(len(row)):
+                squared[j] += (column[j] - own) ** 2
+        share = weight[member] / mass[cluster]
+        for j in range(len(row)):
+            distance, squared[j] = np.sqrt(squared[j]), 0.0
+            to_summary[j] = max(to_summary[j], distance) if farthest else to_summary[j] + share * distance
+        member = following[member]
+    for j in range(len(row)):
+        to = np.uint64(owner[j])
+        row[to] = max(row[to], to_summary[j]) if farthest else row[to] + weight[j] * to_summary[j]
+    for j in range(len(row)):
+        row[j] = np.inf if mass[j] == 0 else row[j] if farthest else row[j] / mass[j]
+    row[cluster] = np.inf
+
+
+@inlined
+def _merge(clusters: _Clusters, cache: _Cache, kept: int, gone: int, farthest: bool) -> None:
+    _, _, owner, following, size, mass, _ = clusters
+    total = mass[kept] + mass[gone]
+    share, other_share = mass[kept] / total, mass[gone] / total
+    row, other = cache.rows[cache.line[kept]], cache.rows[cache.line[gone]]
+    for j in range(len(row)):
+        row[j] = max(row[j], other[j]) if farthest else share * row[j] + other_share * other[j]
+    cache.cluster[cache.line[gone]] = -1
+    for line in range(len(cache.rows)):
+        if cache.cluster[line] >= 0:
+            cache.rows[line, kept], cache.rows[line, gone] = row[cache.cluster[line]], np.inf
+    member = gone
+    for _ in range(size[gone]):
+        owner[member], member = kept, following[member]
+    following[kept], following[gone] = following[gone], following[kept]
+    size[kept] += size[gone]
+    mass[kept], mass[gone] = total, 0.0

@@ -1,0 +1,62 @@
+"""The number of clusters, read from the gaps between merge heights."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dbcluster.arrays import Floats, Ints
+from dbcluster.clustering.dendrogram import cut, node_totals
+from dbcluster.clustering.result import Hierarchy
+from dbcluster.summaries import Summaries
+
+FEW_SUMMARIES = 16  # so few may each be a cluster; among more, the lowest merges are chance
+
+
+class Gaps(NamedTuple):
+    """Ratios of a merge's height to that of the merge below it."""
+
+    weak: float  # seldom reached inside one round blob
+    plain: float  # well above what halving an even line of rows gives
+
+
+DISTANCE_GAPS = Gaps(1.6, 3.0)  # the line gives 2
+WARD_GAPS = Gaps(2.0, 5.0)  # heights grow with size as well: the line gives √8
+
+
+def cut_at_gap(hierarchy: Hierarchy, summaries: Summaries, inner_height: Floats, gaps: Gaps) -> Ints:
+    """Labels from the lowest plain gap, or else the widest weak one, or else one cluster.
+
+    The leaves are single summaries, and `inner_height` is how high the merges hidden in each may be.
+    Only merges of two sizeable clusters count, so that outliers make no gaps.
+    """
+    sizeable = np.sqrt(summaries.weight.sum()) / 2
+    sides = node_totals(hierarchy, summaries.weight)[hierarchy.children]
+    merges = np.flatnonzero(sides.min(axis=1) >= sizeable)
+    floor = max(inner_height.max(), _forming_height(hierarchy, sides, sizeable))
+    if len(summaries) > FEW_SUMMARIES:
+        floor = max(floor, np.quantile(hierarchy.height, 0.25))
+    height = hierarchy.height[merges]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        gap = np.nan_to_num(height / np.maximum(np.r_[0, height[:-1]], floor))
+    if gap.max(initial=0) < gaps.weak:
+        return np.zeros(len(summaries), np.int64)
+    first_undone = merges[np.argmax(np.minimum(gap, gaps.plain))]
+    return _adopt_strays(cut(hierarchy, len(summaries) - first_undone), summaries, sizeable)
+
+
+def _forming_height(hierarchy: Hierarchy, sides: Floats, sizeable: float) -> float:
+    """The height by which half of the rows are in sizeable clusters."""
+    entering = (sides * (sides < sizeable)).sum(axis=1) * (sides.sum(axis=1) >= sizeable)
+    outside_before = np.cumsum(entering[::-1])[::-1]
+    return float(hierarchy.height[outside_before > sides[-1:].sum() / 2].max(initial=0))
+
+
+def _adopt_strays(labels: Ints, summaries: Summaries, sizeable: float) -> Ints:
+    """Give each summary of a small cluster the label of the nearest summary in a sizeable one."""
+    from scipy.spatial import KDTree
+
+    stray = np.bincount(labels, summaries.weight)[labels] < sizeable
+    if stray.any():
+        nearest = KDTree(summaries.mean[~stray]).query(summaries.mean[stray])[1]
+        labels[stray] = labels[~stray][nearest]
+    return np.unique(labels, return_inverse=True)[1]

@@ -1,0 +1,60 @@
+"""Single linkage, as Prim's minimum spanning tree."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dbcluster.arrays import Floats, Ints
+from dbcluster.jit import kernel
+from dbcluster.validity.distances import slices
+
+
+class _Frontier(NamedTuple):
+    """Points outside the tree come first, and the one that joined it last comes right after them."""
+
+    columns: Floats  # (dimensions, points)
+    point: Ints  # the number that each point came with
+    link: Ints  # its nearest point in the tree
+    squared: Floats  # and the squared distance to that
+    scratch: Floats
+
+
+def spanning_joins(points: Floats) -> tuple[Ints, Floats]:
+    """The tree's edges and their lengths, shortest first."""
+    count = len(points)
+    frontier = _Frontier(
+        points.T.copy(), np.arange(count), np.zeros(count, np.int64), np.full(count, np.inf), np.empty(count)
+    )
+    for start, stop in slices(count - 1, points.size):
+        _grow(frontier, frontier.squared.view(np.int64), start, stop)
+    order = np.argsort(frontier.squared[:-1], kind="stable")
+    return np.column_stack([frontier.point, frontier.link])[order], np.sqrt(frontier.squared[order])
+
+
+@kernel
+def _grow(frontier: _Frontier, bits: Ints, start: int, stop: int) -> None:
+    """`bits` is `squared` seen as integers, which sort alike and whose minimum vectorises."""
+    columns, point, link, squared, scratch = frontier
+    for step in range(start, stop):
+        outside = len(point) - 1 - step
+        for j in range(outside):
+            scratch[j] = 0.0
+        for k in range(len(columns)):
+            column, own = columns[k], columns[k, outside]
+            for j in range(outside):
+                scratch[j] += (column[j] - own) ** 2
+        newest = point[outside]
+        for j in range(outside):
+            if scratch[j] < squared[j]:
+                squared[j], link[j] = scratch[j], newest
+        least = bits[0]
+        for j in range(outside):
+            least = min(least, bits[j])
+        last = nearest = outside - 1
+        while bits[nearest] != least:
+            nearest -= 1
+        for k in range(len(columns)):
+            columns[k, nearest], columns[k, last] = columns[k, last], columns[k, nearest]
+        point[nearest], point[last] = point[last], point[nearest]
+        link[nearest], link[last] = link[last], link[nearest]
+        squared[nearest], squared[last] = squared[last], squared[nearest]
