@@ -113,7 +113,7 @@ def test_a_weight_acts_like_repeated_rows(method):
 @every_method
 @pytest.mark.parametrize(("count", "dimensions"), [(1, 2), (2, 2), (5, 2), (30, 2), (4, 10)])
 def test_the_count_is_found_despite_outliers(method, count, dimensions):
-    rows, truth = blobs(count, dimensions=dimensions)
+    rows, truth = blobs(count, max(100, 1000 // count), dimensions)
     outliers = np.random.default_rng(6).normal(0, 300, (4, dimensions))
     labels = run(method, np.vstack([rows, outliers])).labels
     assert adjusted_rand_score(truth, labels[: len(rows)]) > 0.99

@@ -6,10 +6,9 @@ from dbcluster.arrays import Floats, Ints
 from dbcluster.clustering.result import Hierarchy
 from dbcluster.jit import kernel
 from dbcluster.summaries import Summaries
-from dbcluster.validity.distances import distance_tiles
+from dbcluster.validity.distances import ROUNDING, distance_tiles
 
 EXACT_LEAVES = 10_000  # the cophenetic correlation of a larger hierarchy comes from a sample
-ROUNDING = 1e-12  # a variance this far below the mean square is no variance
 
 
 def from_joins(joins: Ints, height: Floats) -> Hierarchy:

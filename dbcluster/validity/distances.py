@@ -11,6 +11,7 @@ SLICE_WORK = 100_000_000  # coordinates compared in one kernel call: about a ten
 WIDE = 16  # from this many dimensions a matrix product beats direct differences
 NARROW_TILE, WIDE_TILE = 65_536, 2_000_000  # distances: one fits the cache, the other feeds the product
 CANCELLED = 1e-6  # a squared distance this far below the squared norms has lost too many digits
+ROUNDING = 1e-12  # a variance this far below the mean square is no variance
 
 
 def slices(count: int, work_each: float) -> Iterator[tuple[int, int]]:

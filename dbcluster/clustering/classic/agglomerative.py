@@ -8,11 +8,11 @@ from dbcluster.arrays import Floats, Ints
 from dbcluster.clustering.classic.chain import chain_joins
 from dbcluster.clustering.classic.closest_pair import cure_joins, ward_joins
 from dbcluster.clustering.classic.count import DISTANCE_GAPS, WARD_GAPS, Gaps, cut_at_gap
-from dbcluster.clustering.classic.spanning_tree import spanning_joins
 from dbcluster.clustering.dendrogram import cut, from_joins
 from dbcluster.clustering.result import Clustering, Request
 from dbcluster.errors import ClusterError
 from dbcluster.summaries import Summaries
+from dbcluster.validity.spanning_tree import spanning_joins
 
 # Time grows with summaries² · (dimensions + PAIR_OVERHEAD). These limits keep it to a minute or two.
 MAX_WORK = {"ward": 1e11, "single": 4e11, "complete": 1e11, "average": 1e11, "cure": 5e10}

@@ -8,6 +8,7 @@ from dbcluster.arrays import Floats, Ints
 from dbcluster.clustering.dendrogram import cut, node_totals
 from dbcluster.clustering.result import Hierarchy
 from dbcluster.summaries import Summaries
+from dbcluster.validity.distances import slices
 
 FEW_SUMMARIES = 16  # so few may each be a cluster; among more, the lowest merges are chance
 
@@ -56,7 +57,9 @@ def _adopt_strays(labels: Ints, summaries: Summaries, sizeable: float) -> Ints:
     from scipy.spatial import KDTree
 
     stray = np.bincount(labels, summaries.weight)[labels] < sizeable
-    if stray.any():
-        nearest = KDTree(summaries.mean[~stray]).query(summaries.mean[stray])[1]
-        labels[stray] = labels[~stray][nearest]
+    strays, homes = np.flatnonzero(stray), labels[~stray]
+    if len(strays):
+        tree = KDTree(summaries.mean[~stray])
+        for start, stop in slices(len(strays), summaries.mean.size):
+            labels[strays[start:stop]] = homes[tree.query(summaries.mean[strays[start:stop]])[1]]
     return np.unique(labels, return_inverse=True)[1]

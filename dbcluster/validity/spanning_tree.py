@@ -1,4 +1,4 @@
-"""Single linkage, as Prim's minimum spanning tree."""
+"""Prim's minimum spanning tree, for single linkage and for DBCV."""
 
 from typing import NamedTuple
 
@@ -8,22 +8,30 @@ from dbcluster.arrays import Floats, Ints
 from dbcluster.jit import kernel
 from dbcluster.validity.distances import slices
 
+TIE_BREAK = 1e-9  # of two edges that one core distance makes equal, the really shorter one wins
+
 
 class _Frontier(NamedTuple):
     """Points outside the tree come first, and the one that joined it last comes right after them."""
 
     columns: Floats  # (dimensions, points)
     point: Ints  # the number that each point came with
+    core: Floats  # its squared core distance
     link: Ints  # its nearest point in the tree
     squared: Floats  # and the squared distance to that
     scratch: Floats
 
 
-def spanning_joins(points: Floats) -> tuple[Ints, Floats]:
-    """The tree's edges and their lengths, shortest first."""
+def spanning_joins(points: Floats, core: Floats | None = None) -> tuple[Ints, Floats]:
+    """The tree's edges and their lengths, shortest first. No edge is shorter than the `core` of an end."""
     count = len(points)
     frontier = _Frontier(
-        points.T.copy(), np.arange(count), np.zeros(count, np.int64), np.full(count, np.inf), np.empty(count)
+        points.T.copy(),
+        np.arange(count),
+        np.zeros(count) if core is None else core**2,
+        np.zeros(count, np.int64),
+        np.full(count, np.inf),
+        np.empty(count),
     )
     for start, stop in slices(count - 1, points.size):
         _grow(frontier, frontier.squared.view(np.int64), start, stop)
@@ -34,7 +42,7 @@ def spanning_joins(points: Floats) -> tuple[Ints, Floats]:
 @kernel
 def _grow(frontier: _Frontier, bits: Ints, start: int, stop: int) -> None:
     """`bits` is `squared` seen as integers, which sort alike and whose minimum vectorises."""
-    columns, point, link, squared, scratch = frontier
+    columns, point, core, link, squared, scratch = frontier
     for step in range(start, stop):
         outside = len(point) - 1 - step
         for j in range(outside):
@@ -43,10 +51,12 @@ def _grow(frontier: _Frontier, bits: Ints, start: int, stop: int) -> None:
             column, own = columns[k], columns[k, outside]
             for j in range(outside):
                 scratch[j] += (column[j] - own) ** 2
-        newest = point[outside]
+        newest, own_core = point[outside], core[outside]
         for j in range(outside):
-            if scratch[j] < squared[j]:
-                squared[j], link[j] = scratch[j], newest
+            reach = max(scratch[j], core[j], own_core)
+            reach -= TIE_BREAK * (reach - scratch[j])
+            if reach < squared[j]:
+                squared[j], link[j] = reach, newest
         least = bits[0]
         for j in range(outside):
             least = min(least, bits[j])
@@ -56,5 +66,6 @@ def _grow(frontier: _Frontier, bits: Ints, start: int, stop: int) -> None:
         for k in range(len(columns)):
             columns[k, nearest], columns[k, last] = columns[k, last], columns[k, nearest]
         point[nearest], point[last] = point[last], point[nearest]
+        core[nearest], core[last] = core[last], core[nearest]
         link[nearest], link[last] = link[last], link[nearest]
         squared[nearest], squared[last] = squared[last], squared[nearest]
