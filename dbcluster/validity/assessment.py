@@ -19,6 +19,8 @@ from dbcluster.validity.sample import Sample, Sampler, surplus
 
 EXACT_ROWS = 10_000  # up to here, pairwise metrics use every row
 SAMPLE_ROWS = 8_000
+ROWS_PER_CLUSTER = 64  # the least of many noisy mean distances is too low, so many clusters get more rows
+MAX_GROWTH = 3  # up to this many times SAMPLE_ROWS, and less for wide rows
 DENSITY_ROWS = 3_000  # DBCV pays more for each pair, and gains less from it
 MAX_PAIRED_CLUSTERS = 20_000  # beyond this, whatever compares all pairs of clusters is left undefined
 
@@ -161,6 +163,8 @@ class _SecondScan:
         self._mean, self._per_unit = clusters.mean, 1 / scale
         self._unread = rows
         self._kept: list[Sample] = []
+        most = SAMPLE_ROWS * min(MAX_GROWTH, surplus(len(scale)))
+        self._sample_rows = min(max(SAMPLE_ROWS, ROWS_PER_CLUSTER * len(self.codes)), most)
         self._sampler = None
         if self.paired and rows > EXACT_ROWS:
             self._sampler = Sampler(self.clusters, SAMPLE_ROWS, surplus(len(scale)))
@@ -196,7 +200,7 @@ class _SecondScan:
     def pairwise(self) -> Pairwise:
         if not self.paired:
             return Pairwise(None, None, {}, 0)
-        return compare_pairs(self.sample(SAMPLE_ROWS), self.clusters, exact=self._sampler is None)
+        return compare_pairs(self.sample(self._sample_rows), self.clusters, exact=self._sampler is None)
 
     @cached_property
     def _pool(self) -> Sample:

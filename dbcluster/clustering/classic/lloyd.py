@@ -15,6 +15,7 @@ from dbcluster.summaries import Summaries
 from dbcluster.validity.distances import slices
 
 PIECES = 1024  # when Ward on all summaries would be slow, it runs on this many groups of them
+SEEDING_WORK = 5e10  # or on fewer, if summaries · groups · dimensions would pass this
 QUICK_WARD = 1e9  # summaries² · dimensions
 MAX_RESTARTS = 10
 RESTART_WORK = 500_000  # summaries · clusters · dimensions, shared by the restarts
@@ -28,7 +29,7 @@ def kmeans(summaries: Summaries, request: Request) -> Clustering:
     _check_size(summaries, request.n_clusters or 1)
     random = np.random.default_rng(0)
     piece: Ints = np.arange(len(summaries))
-    pieces = max(PIECES, 2 * (request.n_clusters or 0))
+    pieces = max(min(PIECES, int(SEEDING_WORK / summaries.mean.size)), 2 * (request.n_clusters or 1))
     if len(summaries) * summaries.mean.size > QUICK_WARD and pieces < len(summaries):
         piece = _seed(summaries, pieces, random)
     if not piece.any():  # all the means are equal
