@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Array = TypeVar("Array", bound=np.ndarray)
 
 # Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {
@@ -21,6 +23,18 @@ def kernel(function: Function) -> Function:
     return cast(Function, njit(cache=True, **_OPTIONS)(function))
 
 
+def lean_kernel(function: Function) -> Function:
+    """Compile a kernel that allocates nothing. Without reference counts it compiles and runs faster."""
+    return cast(Function, njit(cache=True, _nrt=False, **_OPTIONS)(function))
+
+
 def inlined(function: Function) -> Function:
     """Compile a function that only kernels call."""
     return cast(Function, njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def read_only(array: Array) -> Array:
+    """A view that cannot be written. numba compiles once for writable arrays and again for others."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

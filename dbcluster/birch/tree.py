@@ -1,0 +1,158 @@
+"""The CF-tree under a budget: when it is full, the threshold rises and it is rebuilt from its own leaves."""
+
+import numpy as np
+
+from dbcluster.arrays import Floats
+from dbcluster.birch.insertion import HEIGHT, LEAVES, MIN_FILL, Leaves, Nodes, Scratch, insert
+from dbcluster.jit import read_only
+from dbcluster.spatial.frame import Frame
+from dbcluster.spatial.lanes import BLOCK, LANES, empty_lanes
+from dbcluster.summaries import Summaries
+
+KEEP = 0.8  # a rebuild keeps this share of the budget in use
+MISS_QUANTILE = 0.8  # a rebuild's threshold would have let in this share of the rows that missed
+GROWTH = 1.02  # the least rise of the squared threshold in a rebuild, so that rebuilding ends
+CROWDING = 4  # under pressure, a leaf buds when it holds this many times its fair share of the weight
+LEAST_CROWD = 32  # rows; fewer say nothing about how a leaf should be divided
+
+_NO_WEIGHTS, _NO_SSDS = np.empty(0), np.empty((0, 0))
+
+
+class CFTree:
+    """Summarises rows within `budget` leaves. The threshold is a diameter, with dimensions divided by `scale`.
+
+    The same rows in the same batches give the same summaries.
+    """
+
+    def __init__(self, scale: Floats, threshold: float, budget: int, pressed: bool = False) -> None:
+        self.scale, self.budget = scale, budget
+        self.pressed = pressed  # whether the budget has ever been the limit
+        self._reach_squared = threshold**2 / 2
+        self._frame: Frame | None = None
+        self._total_weight = 0.0
+        self._first_since_rebuild = budget // 2
+        self._allocate(0, np.float32)
+
+    def __len__(self) -> int:
+        return int(self._nodes.state[LEAVES])
+
+    @property
+    def threshold(self) -> float:
+        return float(np.sqrt(2 * self._reach_squared))
+
+    @property
+    def summaries(self) -> Summaries:
+        """A view of the leaves, valid until the next insertion."""
+        return Summaries(*self._leaves[:3])[: len(self)]
+
+    def add_rows(self, rows: Floats, weights: Floats | None = None) -> None:
+        added = len(rows) if weights is None else float(weights.sum())
+        self._total_weight += added
+        crowded = max(CROWDING * self._total_weight / self.budget, LEAST_CROWD * added / len(rows))
+        self._add(rows, _NO_WEIGHTS if weights is None else weights, _NO_SSDS, crowded)
+
+    def add_summaries(self, summaries: Summaries) -> None:
+        self._total_weight += float(summaries.weight.sum())
+        heaviest_first = summaries[np.argsort(-summaries.weight, kind="stable")]
+        self._add(heaviest_first.mean, heaviest_first.weight, heaviest_first.ssd, np.inf)
+
+    def restore(self, summaries: Summaries) -> None:
+        """Start from these leaves as they are, or merge down to the budget if they are too many."""
+        if len(summaries) > self.budget:
+            return self.add_summaries(summaries)
+        self._total_weight = float(summaries.weight.sum())
+        self._plant(summaries, len(summaries))
+
+    def _add(self, rows: Floats, weights: Floats, ssds: Floats, crowded: float) -> None:
+        if self._frame is None:
+            self._reframe(rows, min(self.budget, BLOCK))
+        while True:
+            bud_above = crowded if self.pressed else np.inf
+            done = self._insert(rows, weights, ssds, self._reach_squared, bud_above)
+            if done == len(rows):
+                return
+            rows, weights, ssds = rows[done:], weights[done:], ssds[done:]
+            if len(self) < self.budget:
+                self._allocate(min(self.budget, max(2 * len(self), len(rows))), self._nodes.lanes.dtype.type)
+            else:
+                self._rebuild(crowded)
+
+    def _insert(self, rows: Floats, weights: Floats, ssds: Floats, reach_squared: float, crowded: float) -> int:
+        frame = self._frame
+        assert frame is not None
+        rows, weights, ssds = read_only(rows), read_only(weights), read_only(ssds)
+        reach_squared = reach_squared / frame.unit**2 if reach_squared >= 0 else -1.0
+        return insert(
+            self._nodes, self._leaves, rows, weights, ssds, frame.origin, frame.gain, reach_squared, crowded,
+            self._scratch,
+        )  # fmt: skip
+
+    def _rebuild(self, crowded: float) -> None:
+        """Raise the threshold, and merge away the leaves that are cheapest to lose."""
+        assert self._frame is not None
+        needed = Frame.around(self.summaries.mean, self.scale).precision
+        if (self._frame.precision, needed) == (np.float32, np.float64):
+            # Rows missed because the index could not tell them apart, not because the threshold was low.
+            self._plant(self.summaries[np.arange(len(self))], 0)
+        keep = int(KEEP * self.budget)
+        enough = (keep + self.budget) // 2
+        if len(self) > enough:
+            self.pressed = True
+            missed = self._gaps()[self._first_since_rebuild :]
+            missed = missed[np.isfinite(missed)]
+            if len(missed):
+                self._reach_squared = max(self._reach_squared, _quantile(missed, MISS_QUANTILE))
+        while len(self) > enough:
+            gap, weight = self._gaps(), self.summaries.weight
+            self._reach_squared = max(GROWTH * self._reach_squared, _quantile(gap, 1 - keep / len(gap)))
+            # Leaves that are near budding stay, or far outliers would take the budget from the bulk.
+            stays = (gap > self._reach_squared) | (weight * CROWDING > crowded / KEEP)
+            order = np.argsort(np.where(stays, -np.inf, -gap * weight), kind="stable")
+            order[:keep] = order[:keep][np.argsort(-weight[order[:keep]], kind="stable")]
+            self._plant(self.summaries[order], keep)
+        self._first_since_rebuild = len(self)
+
+    def _gaps(self) -> Floats:
+        assert self._frame is not None
+        return self._leaves.gap[: len(self)] * self._frame.unit**2
+
+    def _plant(self, summaries: Summaries, apart: int) -> None:
+        """Start again from a copy of the leaves. The first `apart` stay as they are; the others may merge."""
+        self._reframe(summaries.mean, len(summaries))
+        for part, reach_squared in (summaries[:apart], -1.0), (summaries[apart:], self._reach_squared):
+            self._insert(part.mean, part.weight, part.ssd, reach_squared, np.inf)
+
+    def _reframe(self, points: Floats, capacity: int) -> None:
+        """Empty the tree, and fit its frame to these points."""
+        self._frame = Frame.around(points, self.scale)
+        self._nodes.state[:] = 0
+        self._nodes.state[HEIGHT] = 1
+        if capacity > len(self._leaves.weight) or self._nodes.lanes.dtype != self._frame.precision:
+            self._allocate(max(capacity, len(self._leaves.weight)), self._frame.precision)
+
+    def _allocate(self, capacity: int, precision: type[np.floating]) -> None:
+        """Make room for this many leaves, keeping what the tree holds. Memory follows use, not the budget."""
+        dimensions, count = len(self.scale), capacity // (MIN_FILL - 1) + 8
+        nodes = Nodes(
+            empty_lanes(count, dimensions, precision),
+            np.zeros((count, LANES), np.int32),
+            *np.zeros((2, count), np.int64),
+            np.zeros(capacity, np.int64),
+            np.array([0, 1, 0, 0]),
+        )
+        leaves = Leaves(np.zeros(capacity), *np.zeros((2, capacity, dimensions)), *np.zeros((3, capacity)))
+        if capacity and len(self):
+            for new, old in zip((*nodes, *leaves), (*self._nodes, *self._leaves), strict=True):
+                new[: len(old)] = old
+        self._nodes, self._leaves = nodes, leaves
+        self._scratch = Scratch(
+            np.empty((BLOCK, dimensions), precision),
+            np.empty(BLOCK, np.int32),
+            np.empty(BLOCK, precision),
+            np.empty((2, LANES), precision),
+        )
+
+
+def _quantile(values: Floats, share: float) -> float:
+    rank = min(int(share * len(values)), len(values) - 1)
+    return float(np.partition(values, rank)[rank])

@@ -1,0 +1,49 @@
+"""The global step: from summaries to clusters, by any of the methods."""
+
+from importlib import import_module
+
+import numpy as np
+
+from dbcluster.arrays import Floats, Ints
+from dbcluster.clustering.result import Clustering, Hierarchy, Method, Request
+from dbcluster.options import Options
+from dbcluster.summaries import Summaries
+
+NOISE = -1
+_ON_THE_GRAPH = ("chameleon", "karypis", "shatovska", "rock")
+
+
+def cluster(summaries: Summaries, options: Options) -> Clustering:
+    """Label summaries that stand in the clustered space, with the largest cluster first."""
+    if len(summaries) < 2:
+        nothing = np.zeros(len(summaries), np.int64)
+        return Clustering(nothing, Hierarchy(nothing, np.empty((0, 2), np.int64), np.empty(0)))
+    counted = as_counts(summaries)
+    n_clusters = options.n_clusters and min(options.n_clusters, len(summaries))
+    found = _method(options.method)(counted, Request(n_clusters, options.n_neighbors))
+    labels = found.labels
+    if options.noise:
+        from dbcluster.clustering.noise import background
+
+        labels = np.where(background(counted, labels), NOISE, labels)
+    return Clustering(largest_first(labels, summaries.weight), found.hierarchy)
+
+
+def as_counts(summaries: Summaries) -> Summaries:
+    """Methods read weights as row counts, so shares and other fractions are scaled up to at least 1."""
+    if summaries.weight.min() >= 1:
+        return summaries
+    weight = np.maximum(summaries.weight / min(1.0, float(np.median(summaries.weight))), 1.0)
+    return Summaries(weight, summaries.mean, summaries.ssd * (weight / summaries.weight)[:, None])
+
+
+def largest_first(labels: Ints, weight: Floats) -> Ints:
+    mass = np.bincount(labels + 1, weight)[1:]
+    rank = np.append(np.argsort(np.argsort(-mass, kind="stable")), NOISE)
+    return rank[labels]
+
+
+def _method(name: str) -> Method:
+    """Imported on demand, since every imported kernel adds to the time to a first result."""
+    family = "chameleon" if name in _ON_THE_GRAPH else "classic"
+    return getattr(import_module(f"{__name__}.{family}"), name)

@@ -1,0 +1,101 @@
+"""The first look at each batch: drop what cannot be used, and learn the space from the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dbcluster.arrays import Bools, Floats
+from dbcluster.errors import ClusterError
+from dbcluster.features.rows import Rows, finite_rows, to_points
+from dbcluster.features.scaling import Scaling, choose_scaling, needs_survey
+from dbcluster.features.space import Category, Feature, Space, number_names
+from dbcluster.features.survey import Survey
+from dbcluster.options import Options
+
+SMALLEST = 1e-100  # squares of smaller values underflow
+
+
+class Intake:
+    """Turns rows into points. A category becomes a new last dimension when it first occurs.
+
+    `vocabulary` explains the rows' codes, and may grow. With a `space`, its scales stay as they are.
+    """
+
+    def __init__(
+        self,
+        features: Sequence[Feature],
+        vocabulary: Sequence[Category],
+        options: Options,
+        space: Space | None = None,
+    ) -> None:
+        if options.metric == "cosine" and (names := [each.name for each in features if each.kind == "category"]):
+            raise ClusterError(f"metric 'cosine' needs numbers, and \"{names[0]}\" is text. Drop one of them.")
+        self.features, self.vocabulary, self.options = tuple(features), vocabulary, options
+        self.categories = list(space.categories) if space else []
+        self.numbers = sum(feature.width for feature in features)
+        self.rows = self.skipped = 0
+        self.survey = None
+        self._settled = Scaling(np.ones(self.numbers), 1.0, False)
+        self._sized = False
+        if space:
+            category_scale = float(space.scale[-1]) if space.categories else 1.0
+            self._settled = Scaling(space.scale[: self.numbers], category_scale, space.standardized)
+        elif needs_survey(features, options.standardize, options.metric):
+            self.survey = Survey(self.numbers)
+
+    def admit(self, rows: Rows) -> tuple[Floats, Floats | None, Bools | None]:
+        """The points and weights of the usable rows, and which rows those are (None for all)."""
+        points, weights, usable = self.convert(rows)
+        self.rows += len(points)
+        self.skipped += len(rows) - len(points)
+        if self.survey and len(points):
+            self.survey.add(np.ascontiguousarray(points[:, : self.numbers]), weights)
+        if not self._sized and (largest := np.abs(points[:256]).max(initial=0)):
+            self._sized = True
+            if largest < np.float64(SMALLEST):
+                raise ClusterError(f'"{self.features[0].name}" has values under {SMALLEST:g}. Rescale the features.')
+        return points, weights, usable
+
+    def convert(self, rows: Rows) -> tuple[Floats, Floats | None, Bools | None]:
+        """As `admit`, for rows that were counted before."""
+        usable = finite_rows(rows.numbers, self.features)
+        if self.options.metric == "cosine":
+            rows = Rows(to_points(rows, "cosine", 0), None, rows.weights)
+            usable = finite_rows(rows.numbers, self.features)
+        if rows.weights is not None:
+            counts = rows.weights > 0
+            usable = counts if usable is None else usable & counts
+        if usable is not None:
+            rows = rows[usable]
+        if rows.codes is not None:
+            rows = Rows(rows.numbers, self._own_codes(rows.codes), rows.weights)
+        return to_points(rows, "euclidean", len(self.categories)), rows.weights, usable
+
+    def _own_codes(self, codes: np.ndarray) -> np.ndarray:
+        """Number categories as they occur here, so that rows that share the vocabulary make no difference."""
+        first = np.full(codes.max(initial=0) + 1, codes.size)
+        first[codes.ravel()[::-1]] = np.arange(codes.size)[::-1]
+        place = {category: i for i, category in enumerate(self.categories)}
+        own = np.zeros(len(first), np.int64)
+        for code in np.argsort(first)[: np.count_nonzero(first < codes.size)]:
+            own[code] = place.setdefault(self.vocabulary[code], len(place))
+        self.categories = list(place)
+        return own[codes]
+
+    def space(self, final: bool = False) -> Space:
+        """The space as the rows so far suggest it."""
+        options, scaling = self.options, self._settled
+        if self.survey:
+            scaling = choose_scaling(self.survey, self.features, options.standardize)
+        if scaling.extremes and options.threshold:
+            if final:
+                narrow, wide = (number_names(self.features)[column] for column in scaling.extremes)
+                raise ClusterError(
+                    f'"{narrow}" and "{wide}" are in plainly different units, so a threshold is ambiguous. '
+                    "Set standardize := true to measure it in standard deviations, or false to use the raw values."
+                )
+            scaling = self._settled
+        scale = np.append(scaling.scale, np.full(len(self.categories), scaling.category_scale))
+        return Space(self.features, tuple(self.categories), scale, scaling.standardized, options.metric)

@@ -1,0 +1,98 @@
+"""A batch of feature values, and the points that they become."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dbcluster.arrays import Bools, Floats, Ints
+from dbcluster.errors import ClusterError
+from dbcluster.features.space import Feature, number_names
+from dbcluster.jit import lean_kernel, read_only
+
+LARGEST = 1e100  # squares of larger values, summed over a table, could overflow
+
+
+@dataclass(frozen=True)
+class Rows:
+    numbers: Floats  # (rows, numbers), C-contiguous float32 or float64, with NaN for NULL
+    codes: Ints | None = None  # (rows, category features): places in a list of categories
+    weights: Floats | None = None
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Rows]) -> Rows:
+        if len(parts) == 1:
+            return parts[0]
+        columns = zip(*((part.numbers, part.codes, part.weights) for part in parts), strict=True)
+        numbers, codes, weights = (None if arrays[0] is None else np.concatenate(arrays) for arrays in columns)
+        assert numbers is not None
+        return cls(numbers, codes, weights)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, chosen: Ints | Bools | slice) -> Rows:
+        return Rows(
+            self.numbers[chosen],
+            None if self.codes is None else self.codes[chosen],
+            None if self.weights is None else self.weights[chosen],
+        )
+
+
+def batch_size(features: Sequence[Feature]) -> int:
+    """Rows to work on at a time: about a megabyte, or a few where rows are wide."""
+    if any(feature.kind == "category" for feature in features):
+        return 4096
+    width = sum(feature.width for feature in features)
+    return min(max(2**17 // width, min(4096, 2**21 // width)), 2**16)
+
+
+def to_points(rows: Rows, metric: str, categories: int) -> Floats:
+    """Rows as points: of unit length under cosine, and with a 0 or 1 for each of the categories."""
+    if metric == "cosine":
+        points = np.empty_like(rows.numbers)
+        _normalise(read_only(rows.numbers), points)
+        return points
+    if rows.codes is None:
+        return rows.numbers
+    width = rows.numbers.shape[1]
+    points = np.zeros((len(rows), width + categories))
+    points[:, :width] = rows.numbers
+    np.put_along_axis(points, width + rows.codes, 1.0, axis=1)
+    return points
+
+
+def finite_rows(numbers: Floats, features: Sequence[Feature]) -> Bools | None:
+    """Which rows have only finite values, or None if all have. Refuses values past LARGEST."""
+    if _magnitude(read_only(numbers.reshape(-1))) <= LARGEST:
+        return None
+    finite = np.isfinite(numbers)
+    if len(huge := np.argwhere(finite & (np.abs(numbers) > np.float64(LARGEST)))):
+        row, column = huge[0]
+        raise ClusterError(
+            f'"{number_names(features)[column]}" holds {numbers[row, column]:g}, and values are limited to '
+            f"±{LARGEST:g}. Rescale the column, or set such values to NULL."
+        )
+    return finite.all(axis=1)
+
+
+@lean_kernel
+def _magnitude(values: Floats) -> float:
+    total = 0.0
+    for i in range(len(values)):
+        total += abs(values[i])
+    return total
+
+
+@lean_kernel
+def _normalise(vectors: Floats, unit: Floats) -> None:
+    """A zero vector has no direction, and becomes NaN."""
+    for i in range(len(vectors)):
+        squared = 0.0
+        for k in range(vectors.shape[1]):
+            squared += np.float64(vectors[i, k]) * vectors[i, k]
+        factor = 1 / np.sqrt(squared) if squared < np.inf else np.nan
+        for k in range(vectors.shape[1]):
+            unit[i, k] = vectors[i, k] * factor

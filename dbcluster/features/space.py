@@ -1,0 +1,54 @@
+"""The space in which rows are clustered."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from dbcluster.arrays import Floats
+
+Category = tuple[str, str | None]  # a feature's name, and one of its values
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    kind: Literal["number", "vector", "category"] = "number"
+    width: int = 1  # a vector's length; 0 for a category, whose values are dimensions of their own
+    decimal_mark: str = "."  # how to read "1,234" where numbers arrive as text
+
+
+@dataclass(frozen=True)
+class Space:
+    """The dimensions are the numbers and vector elements in the features' order, and then the categories."""
+
+    features: tuple[Feature, ...]
+    categories: tuple[Category, ...]
+    scale: Floats  # distances are Euclidean once each dimension is divided by its scale
+    standardized: bool
+    metric: str
+
+    @property
+    def numbers(self) -> int:
+        """How many dimensions come before the categories."""
+        return len(self.scale) - len(self.categories)
+
+    @property
+    def dimension_names(self) -> list[str]:
+        values = [f"{name}={'NULL' if value is None else value}" for name, value in self.categories]
+        return number_names(self.features) + values
+
+
+def number_names(features: Sequence[Feature]) -> list[str]:
+    return [
+        f"{feature.name}[{element + 1}]" if feature.kind == "vector" else feature.name
+        for feature in features
+        for element in range(feature.width)
+    ]
+
+
+def in_order(categories: Sequence[Category], features: Sequence[Feature]) -> list[Category]:
+    """Feature by feature, each with its values sorted and NULL last."""
+    place = {feature.name: i for i, feature in enumerate(features)}
+    return sorted(categories, key=lambda category: (place[category[0]], category[1] is None, category[1] or ""))

@@ -1,0 +1,57 @@
+"""A fitted model: the summaries, their clusters, and the space that they stand in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dbcluster.arrays import Floats
+from dbcluster.clustering import NOISE, cluster
+from dbcluster.clustering.result import Clustering
+from dbcluster.features.space import Space
+from dbcluster.options import Options
+from dbcluster.summaries import Summaries
+
+
+@dataclass(frozen=True)
+class Digest:
+    """All that is kept of the rows."""
+
+    space: Space
+    summaries: Summaries  # in the features' own units
+    threshold: float  # no summary's diameter, in the clustered space, is larger
+    n_rows: int
+    n_skipped: int
+
+    @property
+    def scaled(self) -> Summaries:
+        """The summaries in the clustered space."""
+        return self.summaries.scaled(self.space.scale)
+
+
+@dataclass(frozen=True)
+class Model:
+    options: Options  # as they were asked for
+    digest: Digest
+    clustering: Clustering
+    next_id: int  # no cluster of this model or its forerunners has had this id or a higher one
+
+    @classmethod
+    def of(cls, digest: Digest, options: Options) -> Model:
+        """Run the global step."""
+        clustering = cluster(digest.scaled, options)
+        return cls(options, digest, clustering, int(clustering.labels.max(initial=NOISE)) + 1)
+
+    @property
+    def n_clusters(self) -> int:
+        return int(np.count_nonzero(self.cluster_weights))
+
+    @property
+    def cluster_weights(self) -> Floats:
+        """The weight of the rows under each cluster id."""
+        return np.bincount(self.clustering.labels + 1, self.digest.summaries.weight)[1:]
+
+    @property
+    def max_summaries(self) -> int:
+        return max(self.options.budget(len(self.digest.space.scale)), len(self.digest.summaries))

@@ -1,0 +1,149 @@
+"""Exact nearest points in a ball tree.
+
+The vector primitives only rule points out, with room for their rounding. Every distance that decides is
+computed in float64, and a tie goes to the lower point number. A block of queries walks the tree together, so
+where nothing can be pruned the search runs like a matrix product.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from dbcluster.arrays import Floats, Ints
+from dbcluster.jit import inlined, lean_kernel
+from dbcluster.parallel import in_parallel, slices
+from dbcluster.spatial.balltree import BallTree, slack
+from dbcluster.spatial.lanes import BLOCK, LANES, TILE, clamped, lanes_within, unsigned
+
+NO_TAG = -3  # avoiding this tag avoids nothing
+_SLICE_WORK = 2**29  # multiply-adds in a slice if nothing is pruned: some milliseconds
+
+
+class Queries(NamedTuple):
+    points: Floats  # (queries, dimensions), in the tree's frame
+    root: Ints  # the tree to search; equal roots should stand together
+    avoid: Ints  # points with this tag are passed over
+    guesses: Ints  # (queries, any): points likely to be near, and not avoided
+
+
+def search(tree: BallTree, queries: Queries, k: int = 1, tolerance: float = 1.0) -> tuple[Floats, Ints]:
+    """Squared distances and numbers of the k nearest points, nearest first; infinity and -1 where none.
+
+    With a tolerance below 1 the answer is rough: no point that was missed is nearer than that share of it.
+    """
+    count = len(queries.points)
+    squared, found = np.full((count, k), np.inf), np.full((count, k), -1, np.int32)
+    numbers = [np.ascontiguousarray(array, np.int32) for array in queries[1:]]
+    precision = tree.lanes.dtype
+    rounding = 2 * float(np.finfo(precision).eps)
+
+    def search_slice(part: slice) -> None:
+        _search(
+            tree,
+            Queries(queries.points[part], *(array[part] for array in numbers)),
+            squared[part],
+            found[part],
+            tolerance,
+            rounding,
+            np.empty((BLOCK, tree.points.shape[1]), precision),
+            np.empty((2, BLOCK), precision),
+            np.empty((tree.height + 1) * LANES * (BLOCK + TILE), np.int32),
+            np.zeros(((tree.height + 1) * LANES, 2), np.int64),
+        )
+
+    in_parallel(search_slice, slices(count, min(8 * BLOCK, max(BLOCK, _SLICE_WORK // tree.points.size))))
+    return squared, found
+
+
+@inlined
+def _offer(points: Floats, point: int, queries: Floats, query: int, squared: Floats, found: Ints) -> None:
+    """Put the point into the query's sorted list, if it belongs there and is not there yet."""
+    distance = 0.0
+    for k in range(points.shape[1]):
+        gap = queries[unsigned(query), k] - points[unsigned(point), k]
+        distance += gap * gap
+    row, last = unsigned(query), squared.shape[1] - 1
+    place = last + 1
+    while place > 0 and distance <= squared[row, unsigned(place - 1)]:
+        if found[row, unsigned(place - 1)] == point:
+            return
+        if distance == squared[row, unsigned(place - 1)] and 0 <= found[row, unsigned(place - 1)] < point:
+            break
+        place -= 1
+    if place <= last:
+        for j in range(last, place, -1):
+            squared[row, unsigned(j)] = squared[row, unsigned(j - 1)]
+            found[row, unsigned(j)] = found[row, unsigned(j - 1)]
+        squared[row, unsigned(place)], found[row, unsigned(place)] = distance, point
+
+
+@lean_kernel
+def _search(
+    tree: BallTree,
+    queries: Queries,
+    squared: Floats,
+    found: Ints,
+    tolerance: float,
+    rounding: float,
+    rounded: Floats,
+    bounds: Floats,
+    lists: Ints,
+    waiting: Ints,
+) -> None:
+    """Depth first. Slot 16 * depth + lane has a node in `waiting`, and its queries in `lists`."""
+    lanes, radius, child, tag, points = tree.lanes, tree.radius, tree.child, tree.tag, tree.points
+    targets, root, avoid, guesses = queries
+    reach, margin = bounds[0], bounds[1]
+    dimensions, last, stride = points.shape[1], squared.shape[1] - 1, BLOCK + TILE
+    stretch = tolerance * slack(dimensions)
+    start = 0
+    while start < len(targets):
+        count = 0
+        while count < BLOCK and start + count < len(targets) and root[start + count] == root[start]:
+            query, length = start + count, 0.0
+            for k in range(dimensions):
+                rounded[count, k] = clamped(targets[query, k])
+                length += targets[query, k] * targets[query, k]
+            for j in range(guesses.shape[1]):
+                _offer(points, guesses[query, j], targets, query, squared, found)
+            margin[count] = rounding * np.sqrt(length) + 1e-18  # below this, float32 squares underflow
+            reach[count] = np.sqrt(squared[query, last]) * stretch + margin[count]
+            lists[count] = count
+            count += 1
+        slot = 0
+        waiting[0, 0], waiting[0, 1] = root[start], count
+        while slot >= 0:
+            node, listed = waiting[slot, 0], waiting[slot, 1]
+            if listed == 0:
+                slot -= 1
+                continue
+            waiting[slot, 1] = 0
+            below = (slot // LANES + 1) * LANES
+            size, bottom = tree.size[node], child[node, 0] < 0
+            if not bottom:
+                for lane in range(size):
+                    waiting[below + lane, 0] = child[node, lane]
+            first = slot * stride
+            for j in range(TILE):
+                lists[first + listed + j] = lists[first]
+            filled = unsigned((1 << size) - 1) * unsigned(0x0001000100010001)
+            for at in range(0, listed, TILE):
+                near = lanes_within(lanes, node, rounded, lists, first + at, reach, radius) & filled
+                near &= unsigned(0xFFFFFFFFFFFFFFFF) >> unsigned(LANES * max(0, at + TILE - listed))
+                while near:
+                    bit = np.int64(trailing_zeros(near))
+                    near &= near - unsigned(1)
+                    i, lane = lists[unsigned(first + at + (bit >> 4))], bit & (LANES - 1)
+                    if tag[unsigned(node), unsigned(lane)] == avoid[unsigned(start + i)]:
+                        continue
+                    if bottom:
+                        _offer(points, ~child[unsigned(node), unsigned(lane)], targets, start + i, squared, found)
+                        reach[i] = np.sqrt(squared[unsigned(start + i), unsigned(last)]) * stretch + margin[i]
+                    else:
+                        to = unsigned(below + lane)
+                        lists[unsigned((below + lane) * stride + waiting[to, 1])] = i
+                        waiting[to, 1] += 1
+            if not bottom:
+                slot = below + size - 1
+        start += count
