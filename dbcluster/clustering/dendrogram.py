@@ -5,8 +5,8 @@ import numpy as np
 from dbcluster.arrays import Floats, Ints
 from dbcluster.clustering.result import Hierarchy
 from dbcluster.jit import kernel
+from dbcluster.spatial.distances import ROUNDING, distance_tiles
 from dbcluster.summaries import Summaries
-from dbcluster.validity.distances import ROUNDING, distance_tiles
 
 EXACT_LEAVES = 10_000  # the cophenetic correlation of a larger hierarchy comes from a sample
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from dbcluster.arrays import Bools, Floats, Ints
 from dbcluster.jit import kernel
-from dbcluster.validity.distances import distance_tiles
+from dbcluster.spatial.distances import distance_tiles
+from dbcluster.spatial.spanning_tree import spanning_joins
 from dbcluster.validity.sample import Sample
-from dbcluster.validity.spanning_tree import spanning_joins
 
 
 def dbcv(sample: Sample) -> float | None:

@@ -6,8 +6,8 @@ import numpy as np
 
 from dbcluster.arrays import Floats, Ints
 from dbcluster.jit import kernel
+from dbcluster.spatial.distances import ROUNDING, distance_tiles
 from dbcluster.summaries import Summaries
-from dbcluster.validity.distances import ROUNDING, distance_tiles
 from dbcluster.validity.sample import Sample
 
 

@@ -11,8 +11,8 @@ from dbcluster.clustering.classic.count import DISTANCE_GAPS, WARD_GAPS, Gaps, c
 from dbcluster.clustering.dendrogram import cut, from_joins
 from dbcluster.clustering.result import Clustering, Request
 from dbcluster.errors import ClusterError
+from dbcluster.spatial.spanning_tree import spanning_joins
 from dbcluster.summaries import Summaries
-from dbcluster.validity.spanning_tree import spanning_joins
 
 # Time grows with summaries² · (dimensions + PAIR_OVERHEAD). These limits keep it to a minute or two.
 MAX_WORK = {"ward": 1e11, "single": 4e11, "complete": 1e11, "average": 1e11, "cure": 5e10}

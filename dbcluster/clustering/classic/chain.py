@@ -10,8 +10,8 @@ import numpy as np
 
 from dbcluster.arrays import Bools, Floats, Ints
 from dbcluster.jit import inlined, kernel
+from dbcluster.spatial.distances import SLICE_WORK
 from dbcluster.summaries import Summaries
-from dbcluster.validity.distances import SLICE_WORK
 
 CACHED_ROWS = 256
 

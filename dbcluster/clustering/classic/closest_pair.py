@@ -12,8 +12,8 @@ import numpy as np
 
 from dbcluster.arrays import Floats, Ints
 from dbcluster.jit import inlined, kernel
+from dbcluster.spatial.distances import SLICE_WORK
 from dbcluster.summaries import Summaries
-from dbcluster.validity.distances import SLICE_WORK
 
 REPRESENTATIVES = 10  # both as the CURE paper recommends
 SHRINK = 0.3

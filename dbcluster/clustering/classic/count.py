@@ -7,8 +7,8 @@ import numpy as np
 from dbcluster.arrays import Floats, Ints
 from dbcluster.clustering.dendrogram import cut, node_totals
 from dbcluster.clustering.result import Hierarchy
+from dbcluster.spatial.distances import slices
 from dbcluster.summaries import Summaries
-from dbcluster.validity.distances import slices
 
 FEW_SUMMARIES = 16  # so few may each be a cluster; among more, the lowest merges are chance
 

@@ -11,8 +11,8 @@ from dbcluster.clustering.dendrogram import from_joins
 from dbcluster.clustering.result import Clustering, Hierarchy, Request
 from dbcluster.errors import ClusterError
 from dbcluster.jit import kernel
+from dbcluster.spatial.distances import slices
 from dbcluster.summaries import Summaries
-from dbcluster.validity.distances import slices
 
 PIECES = 1024  # when Ward on all summaries would be slow, it runs on this many groups of them
 SEEDING_WORK = 5e10  # or on fewer, if summaries · groups · dimensions would pass this

@@ -6,7 +6,7 @@ import numpy as np
 
 from dbcluster.arrays import Floats, Ints
 from dbcluster.jit import kernel
-from dbcluster.validity.distances import slices
+from dbcluster.spatial.distances import slices
 
 TIE_BREAK = 1e-9  # of two edges that one core distance makes equal, the really shorter one wins
 
