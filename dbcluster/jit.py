@@ -29,7 +29,7 @@ def lean_kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """Compile a function that only kernels call."""
+    """Compile a function that only kernels call. A call from Python would crash."""
     return cast(Function, njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 

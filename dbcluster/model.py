@@ -24,6 +24,13 @@ class Digest:
     n_rows: int
     n_skipped: int
 
+    @classmethod
+    def of(cls, space: Space, leaves: Summaries, threshold: float, n_rows: int, n_skipped: int) -> Digest:
+        """From a tree's leaves, whose scales may have differed a little from the final ones."""
+        summaries = leaves.distinct()
+        widest = float(summaries.scaled(space.scale).diameter.max(initial=0))
+        return cls(space, summaries, max(threshold, widest), n_rows, n_skipped)
+
     @property
     def scaled(self) -> Summaries:
         """The summaries in the clustered space."""

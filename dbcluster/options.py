@@ -10,7 +10,18 @@ from typing import Any
 
 from dbcluster.errors import ClusterError
 
-METHODS = ("chameleon", "karypis", "shatovska", "ward", "single", "complete", "average", "cure", "kmeans", "rock")
+METHODS = (
+    "chameleon",
+    "karypis",
+    "shatovska",
+    "ward",
+    "single",
+    "complete",
+    "average",
+    "cure",
+    "kmeans",
+    "rock",
+)
 METRICS = ("euclidean", "cosine")
 
 MAX_DIMENSIONS = 8192
@@ -92,7 +103,9 @@ class Roles:
             object.__setattr__(self, "features", _names("features", self.features))
             if not self.features:
                 raise ClusterError("features is empty. Name at least one column, or leave the option out.")
-        object.__setattr__(self, "group_by", _names("group_by", () if self.group_by is None else self.group_by))
+        object.__setattr__(
+            self, "group_by", _names("group_by", () if self.group_by is None else self.group_by)
+        )
         for option in "weight", "label", "truth":
             if not isinstance(value := getattr(self, option), str | None):
                 raise ClusterError(f"{option} must be a column's name in single quotes, not {value!r}.")
@@ -140,7 +153,9 @@ def _switch(option: str, value: Any) -> bool | None:
 def _names(option: str, value: Any) -> tuple[str, ...]:
     names = (value,) if isinstance(value, str) else value
     if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
-        raise ClusterError(f"{option} must be a list of column names, such as ['x', 'y'], not {_shown(value)}.")
+        raise ClusterError(
+            f"{option} must be a list of column names, such as ['x', 'y'], not {_shown(value)}."
+        )
     folded = [name.lower() for name in names]
     if twice := [name for name in names if folded.count(name.lower()) > 1]:
         raise ClusterError(f'{option} names "{twice[0]}" twice.')

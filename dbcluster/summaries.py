@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dbcluster.arrays import Bools, Floats, Ints
-from dbcluster.jit import kernel
+from dbcluster.jit import lean_kernel
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,16 @@ class Summaries:
         """The summaries of the same rows with each dimension divided by its scale."""
         return Summaries(self.weight, self.mean / scale, self.ssd / scale / scale)
 
+    def along(self, dimensions: Sequence[int]) -> Summaries:
+        """With only these dimensions, in this order."""
+        chosen = np.array(dimensions, np.int64)
+        return Summaries(self.weight, self.mean.take(chosen, axis=1), self.ssd.take(chosen, axis=1))
+
+    def widened(self, dimensions: int) -> Summaries:
+        """With more dimensions, in which all rows are 0."""
+        padding = (0, 0), (0, dimensions - self.dimensions)
+        return Summaries(self.weight, np.pad(self.mean, padding), np.pad(self.ssd, padding))
+
     def pooled(self, group: Ints) -> Summaries:
         """One summary for each of the groups 0 to max(group). A group without members has weight 0."""
         count = int(group.max(initial=-1)) + 1
@@ -71,12 +81,28 @@ class Summaries:
         _pool(self.weight, self.mean, self.ssd, group.astype(np.int64), pool.weight, pool.mean, pool.ssd)
         return pool
 
+    def distinct(self) -> Summaries:
+        """A copy in which summaries with one mean are pooled, in the order of their first occurrence."""
+        if not len(self) or np.diff(np.sort(self.mean[:, 0])).all():
+            return self[np.arange(len(self))]
+        rows = (self.mean + 0.0).view(f"V{8 * self.dimensions}").ravel()  # adding 0 turns -0 into 0
+        _, first, same = np.unique(rows, return_index=True, return_inverse=True)
+        return self.pooled(np.argsort(np.argsort(first))[same])
+
     def total(self) -> Summaries:
         """All rows in one summary."""
         return self.pooled(np.zeros(len(self), np.int64))
 
 
-@kernel
+def as_counts(summaries: Summaries) -> Summaries:
+    """For rules that read weights as row counts: shares and other fractions are scaled up to at least 1."""
+    if summaries.weight.min() >= 1:
+        return summaries
+    weight = np.maximum(summaries.weight / min(1.0, float(np.median(summaries.weight))), 1.0)
+    return Summaries(weight, summaries.mean, summaries.ssd * (weight / summaries.weight)[:, None])
+
+
+@lean_kernel
 def _pool(
     weight: Floats, mean: Floats, ssd: Floats, group: Ints, to_weight: Floats, to_mean: Floats, to_ssd: Floats
 ) -> None:

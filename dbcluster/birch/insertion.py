@@ -138,7 +138,9 @@ def _squared_gap(rows: Floats, row: int, mean: Floats, leaf: int, gain: Floats) 
 
 
 @inlined
-def _merged_spread(leaves: Leaves, leaf: int, weight: float, ssd: Floats, squared: float, gain: Floats) -> float:
+def _merged_spread(
+    leaves: Leaves, leaf: int, weight: float, ssd: Floats, squared: float, gain: Floats
+) -> float:
     """Half the squared diameter of a leaf merged with a summary."""
     total = leaves.weight[leaf] + weight
     sse = squared * weight * leaves.weight[leaf] / total
@@ -211,7 +213,9 @@ def insert(
                     # Farther out, in many dimensions, the old lane would stay the nearer one for every row.
                     old, step = nodes.leaf_slot[leaf] % LANES, 0.5 / np.sqrt(dimensions)
                     for k in range(dimensions):
-                        lanes[node, k, lane] = lanes[node, k, old] + step * (placed[i, k] - lanes[node, k, old])
+                        lanes[node, k, lane] = lanes[node, k, old] + step * (
+                            placed[i, k] - lanes[node, k, old]
+                        )
                 _split(nodes, node, scratch.halves)
                 continue
             weight[leaf] = before + added

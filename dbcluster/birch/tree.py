@@ -27,7 +27,7 @@ class CFTree:
     def __init__(self, scale: Floats, threshold: float, budget: int, pressed: bool = False) -> None:
         self.scale, self.budget = scale, budget
         self.pressed = pressed  # whether the budget has ever been the limit
-        self._reach_squared = threshold**2 / 2
+        self._first_threshold, self._reach_squared = threshold, threshold**2 / 2
         self._frame: Frame | None = None
         self._total_weight = 0.0
         self._first_since_rebuild = budget // 2
@@ -38,7 +38,7 @@ class CFTree:
 
     @property
     def threshold(self) -> float:
-        return float(np.sqrt(2 * self._reach_squared))
+        return float(np.sqrt(2 * self._reach_squared)) if self.pressed else self._first_threshold
 
     @property
     def summaries(self) -> Summaries:
@@ -77,7 +77,9 @@ class CFTree:
             else:
                 self._rebuild(crowded)
 
-    def _insert(self, rows: Floats, weights: Floats, ssds: Floats, reach_squared: float, crowded: float) -> int:
+    def _insert(
+        self, rows: Floats, weights: Floats, ssds: Floats, reach_squared: float, crowded: float
+    ) -> int:
         frame = self._frame
         assert frame is not None
         rows, weights, ssds = read_only(rows), read_only(weights), read_only(ssds)

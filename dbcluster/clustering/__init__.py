@@ -7,7 +7,7 @@ import numpy as np
 from dbcluster.arrays import Floats, Ints
 from dbcluster.clustering.result import Clustering, Hierarchy, Method, Request
 from dbcluster.options import Options
-from dbcluster.summaries import Summaries
+from dbcluster.summaries import Summaries, as_counts
 
 NOISE = -1
 _ON_THE_GRAPH = ("chameleon", "karypis", "shatovska", "rock")
@@ -27,14 +27,6 @@ def cluster(summaries: Summaries, options: Options) -> Clustering:
 
         labels = np.where(background(counted, labels), NOISE, labels)
     return Clustering(largest_first(labels, summaries.weight), found.hierarchy)
-
-
-def as_counts(summaries: Summaries) -> Summaries:
-    """Methods read weights as row counts, so shares and other fractions are scaled up to at least 1."""
-    if summaries.weight.min() >= 1:
-        return summaries
-    weight = np.maximum(summaries.weight / min(1.0, float(np.median(summaries.weight))), 1.0)
-    return Summaries(weight, summaries.mean, summaries.ssd * (weight / summaries.weight)[:, None])
 
 
 def largest_first(labels: Ints, weight: Floats) -> Ints:

@@ -30,8 +30,12 @@ class Intake:
         options: Options,
         space: Space | None = None,
     ) -> None:
-        if options.metric == "cosine" and (names := [each.name for each in features if each.kind == "category"]):
-            raise ClusterError(f"metric 'cosine' needs numbers, and \"{names[0]}\" is text. Drop one of them.")
+        if options.metric == "cosine" and (
+            names := [each.name for each in features if each.kind == "category"]
+        ):
+            raise ClusterError(
+                f"metric 'cosine' needs numbers, and \"{names[0]}\" is text. Drop one of them."
+            )
         self.features, self.vocabulary, self.options = tuple(features), vocabulary, options
         self.categories = list(space.categories) if space else []
         self.numbers = sum(feature.width for feature in features)
@@ -40,8 +44,7 @@ class Intake:
         self._settled = Scaling(np.ones(self.numbers), 1.0, False)
         self._sized = False
         if space:
-            category_scale = float(space.scale[-1]) if space.categories else 1.0
-            self._settled = Scaling(space.scale[: self.numbers], category_scale, space.standardized)
+            self._settled = Scaling(space.scale[: self.numbers], space.category_scale, space.standardized)
         elif needs_survey(features, options.standardize, options.metric):
             self.survey = Survey(self.numbers)
 
@@ -55,7 +58,9 @@ class Intake:
         if not self._sized and (largest := np.abs(points[:256]).max(initial=0)):
             self._sized = True
             if largest < np.float64(SMALLEST):
-                raise ClusterError(f'"{self.features[0].name}" has values under {SMALLEST:g}. Rescale the features.')
+                raise ClusterError(
+                    f'"{self.features[0].name}" has values under {SMALLEST:g}. Rescale the features.'
+                )
         return points, weights, usable
 
     def convert(self, rows: Rows) -> tuple[Floats, Floats | None, Bools | None]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from dbcluster.features.space import Feature, number_names
 from dbcluster.jit import lean_kernel, read_only
 
 LARGEST = 1e100  # squares of larger values, summed over a table, could overflow
+WIDE = 64  # the width assumed for a feature whose dimensions are not known beforehand
 
 
 @dataclass(frozen=True)
@@ -20,33 +22,51 @@ class Rows:
     numbers: Floats  # (rows, numbers), C-contiguous float32 or float64, with NaN for NULL
     codes: Ints | None = None  # (rows, category features): places in a list of categories
     weights: Floats | None = None
+    classes: Ints | None = None  # (rows, 2): the codes of a label and a true class, for judging
 
     @classmethod
     def concatenate(cls, parts: Sequence[Rows]) -> Rows:
         if len(parts) == 1:
             return parts[0]
-        columns = zip(*((part.numbers, part.codes, part.weights) for part in parts), strict=True)
-        numbers, codes, weights = (None if arrays[0] is None else np.concatenate(arrays) for arrays in columns)
-        assert numbers is not None
-        return cls(numbers, codes, weights)
+        fields = zip(*(vars(part).values() for part in parts), strict=True)
+        joined: list[Any] = [None if arrays[0] is None else np.concatenate(arrays) for arrays in fields]
+        return cls(*joined)
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def __getitem__(self, chosen: Ints | Bools | slice) -> Rows:
-        return Rows(
-            self.numbers[chosen],
-            None if self.codes is None else self.codes[chosen],
-            None if self.weights is None else self.weights[chosen],
-        )
+        taken: list[Any] = [None if array is None else array[chosen] for array in vars(self).values()]
+        return Rows(*taken)
 
 
-def batch_size(features: Sequence[Feature]) -> int:
-    """Rows to work on at a time: about a megabyte, or a few where rows are wide."""
-    if any(feature.kind == "category" for feature in features):
-        return 4096
-    width = sum(feature.width for feature in features)
-    return min(max(2**17 // width, min(4096, 2**21 // width)), 2**16)
+class Batcher:
+    """Cuts a stream of rows into batches of one size, so that results do not depend on how they arrived."""
+
+    def __init__(self, features: Sequence[Feature]) -> None:
+        self.size = batch_size(sum(feature.width or WIDE for feature in features))
+        self.waiting = 0
+        self._parts: list[Rows] = []
+
+    def add(self, rows: Rows) -> Iterator[Rows]:
+        while self.waiting + len(rows) >= self.size:
+            missing = self.size - self.waiting
+            self._parts.append(rows[:missing])
+            yield from self.rest()
+            rows = rows[missing:]
+        if len(rows):
+            self._parts.append(rows[np.arange(len(rows))])  # a view would keep its whole array alive
+            self.waiting += len(rows)
+
+    def rest(self) -> Iterator[Rows]:
+        parts, self._parts, self.waiting = self._parts, [], 0
+        if parts:
+            yield Rows.concatenate(parts)
+
+
+def batch_size(width: int) -> int:
+    """Rows to work on at a time: a megabyte or two, in whole chunks of DuckDB's."""
+    return 2048 * min(max(128 // width, 1), 32)
 
 
 def to_points(rows: Rows, metric: str, categories: int) -> Floats:

@@ -104,9 +104,9 @@ def _unrelated(sample: Floats, candidates: Bools) -> Bools:
     for column, values in enumerate(sample.T):
         edges = np.sort(values)[np.arange(1, bins) * rows // bins]
         rank = np.searchsorted(edges, values) + np.searchsorted(edges, values, side="right")
-        member = (np.unique(rank)[:, None] == rank).astype(float)
-        explained = ((member @ centred) ** 2 / member.sum(axis=1, keepdims=True)).sum(axis=0)
-        by_chance = 2 * (len(member) - 1) / rows
+        sizes = np.bincount(rank)
+        explained = np.array([(np.bincount(rank, each) ** 2 / sizes.clip(1)).sum() for each in centred.T])
+        by_chance = 2 * (np.count_nonzero(sizes) - 1) / rows
         itself = np.flatnonzero(candidates) == column
         unrelated[candidates] &= itself | (explained < RELATED + by_chance)
     return unrelated
@@ -124,7 +124,10 @@ def _different_units(
     if all(_AXIS.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", names[column]).lower()) for column in columns):
         return None
     values = [ordered[column][tame[column]] for column in columns]
-    for sizes in np.array([np.ptp(each) for each in values]), np.array([_lump_width(each) for each in values]):
+    for sizes in (
+        np.array([np.ptp(each) for each in values]),
+        np.array([_lump_width(each) for each in values]),
+    ):
         sizes = np.where(sizes > 0, sizes, spread[columns])
         if sizes.max() < DIFFERENT_UNITS / 2 * sizes.min():
             return None

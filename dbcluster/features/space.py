@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
+
 from dbcluster.arrays import Floats
+from dbcluster.summaries import Summaries
 
 Category = tuple[str, str | None]  # a feature's name, and one of its values
 
@@ -17,6 +20,10 @@ class Feature:
     kind: Literal["number", "vector", "category"] = "number"
     width: int = 1  # a vector's length; 0 for a category, whose values are dimensions of their own
     decimal_mark: str = "."  # how to read "1,234" where numbers arrive as text
+
+    def __str__(self) -> str:
+        detail = {"number": "", "vector": f" ({self.width} elements)", "category": " (categories)"}[self.kind]
+        return f'"{self.name}"{detail}'
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,16 @@ class Space:
         return len(self.scale) - len(self.categories)
 
     @property
+    def category_scale(self) -> float:
+        return float(self.scale[-1]) if self.categories else 1.0
+
+    def with_categories(self, categories: Sequence[Category]) -> Space:
+        if not categories:
+            return self
+        scale = np.append(self.scale[: self.numbers], np.full(len(categories), self.category_scale))
+        return replace(self, categories=tuple(categories), scale=scale)
+
+    @property
     def dimension_names(self) -> list[str]:
         values = [f"{name}={'NULL' if value is None else value}" for name, value in self.categories]
         return number_names(self.features) + values
@@ -51,4 +68,15 @@ def number_names(features: Sequence[Feature]) -> list[str]:
 def in_order(categories: Sequence[Category], features: Sequence[Feature]) -> list[Category]:
     """Feature by feature, each with its values sorted and NULL last."""
     place = {feature.name: i for i, feature in enumerate(features)}
-    return sorted(categories, key=lambda category: (place[category[0]], category[1] is None, category[1] or ""))
+    return sorted(
+        categories, key=lambda category: (place[category[0]], category[1] is None, category[1] or "")
+    )
+
+
+def moved(summaries: Summaries, source: Space, target: Space) -> Summaries:
+    """The summaries in a space with the same numbers, and the same categories or more, in any order."""
+    if not target.categories:
+        return summaries
+    place = {category: source.numbers + i for i, category in enumerate(source.categories)}
+    columns = [*range(source.numbers), *(place.get(category, -1) for category in target.categories)]
+    return summaries.widened(len(source.scale) + 1).along(columns)

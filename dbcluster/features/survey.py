@@ -27,7 +27,13 @@ class Survey:
     def add(self, numbers: Floats, weights: Floats | None) -> None:
         mean, ssd = np.zeros((2, 1, numbers.shape[1]))
         weight = len(numbers) if weights is None else weights.sum()
-        _moments(read_only(numbers), read_only(np.empty(0) if weights is None else weights), weight, mean[0], ssd[0])
+        _moments(
+            read_only(numbers),
+            read_only(np.empty(0) if weights is None else weights),
+            weight,
+            mean[0],
+            ssd[0],
+        )
         self._include(len(numbers), Summaries(np.array([weight], float), mean, ssd), numbers, 1.0)
 
     def merge(self, other: Survey) -> None:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from dbcluster.arrays import Floats, Ints
 from dbcluster.jit import inlined, lean_kernel
@@ -53,7 +54,14 @@ def build(points: Floats, tags: Ints, precision: type[np.floating], sizes: Ints 
 
 @inlined
 def _share_out(
-    lanes: Floats, node: int, rounded: Floats, members: Ints, ways: int, side: Ints, sums: Floats, counts: Ints
+    lanes: Floats,
+    node: int,
+    rounded: Floats,
+    members: Ints,
+    ways: int,
+    side: Ints,
+    sums: Floats,
+    counts: Ints,
 ) -> None:
     """Split the members by k-means, with a limit on each lane's share that bounds the tree's height."""
     count, dimensions = len(members), rounded.shape[1]
@@ -152,7 +160,7 @@ def _grow(
     return depth + 1
 
 
-@inlined
+@register_jitable
 def slack(dimensions: int) -> float:
     """A factor that covers the rounding of a distance summed in float32."""
     return 1 + (dimensions + 32) * 1.2e-7

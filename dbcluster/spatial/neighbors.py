@@ -20,3 +20,10 @@ def nearest_neighbors(points: Floats, k: int) -> tuple[Floats, Ints]:
     squared, found = search(tree, Queries(tree.points[order], np.zeros_like(order), order, order[window]), k)
     place[order] = place.copy()
     return np.sqrt(squared[place]) * frame.unit, found[place].astype(np.int64)
+
+
+def nearest_of(points: Floats, targets: Floats, scale: Floats) -> Ints:
+    """The index of the point nearest to each target."""
+    frame = Frame.around(points, scale)
+    tree = build(frame.place(points), np.arange(len(points)), frame.precision)
+    return search(tree, Queries.plain(frame.place(targets)))[1][:, 0]

@@ -26,6 +26,12 @@ class Queries(NamedTuple):
     avoid: Ints  # points with this tag are passed over
     guesses: Ints  # (queries, any): points likely to be near, and not avoided
 
+    @classmethod
+    def plain(cls, points: Floats) -> "Queries":
+        """Queries of the first tree, with nothing to avoid or to guess."""
+        count = len(points)
+        return cls(points, np.zeros(count, int), np.full(count, NO_TAG), np.empty((count, 0), int))
+
 
 def search(tree: BallTree, queries: Queries, k: int = 1, tolerance: float = 1.0) -> tuple[Floats, Ints]:
     """Squared distances and numbers of the k nearest points, nearest first; infinity and -1 where none.
@@ -138,7 +144,9 @@ def _search(
                     if tag[unsigned(node), unsigned(lane)] == avoid[unsigned(start + i)]:
                         continue
                     if bottom:
-                        _offer(points, ~child[unsigned(node), unsigned(lane)], targets, start + i, squared, found)
+                        _offer(
+                            points, ~child[unsigned(node), unsigned(lane)], targets, start + i, squared, found
+                        )
                         reach[i] = np.sqrt(squared[unsigned(start + i), unsigned(last)]) * stretch + margin[i]
                     else:
                         to = unsigned(below + lane)

@@ -1,0 +1,1 @@
+"""All that knows DuckDB: the macros, the UDFs under them, and the runs that those share."""

@@ -1,0 +1,141 @@
+"""The scalar functions under the macros. They drive a function's steps, and route chunks to their runs."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dbcluster.db import runs
+from dbcluster.db.binding import columns_of
+from dbcluster.db.functions import FUNCTIONS, Call, Outcome, Steps, Taker
+from dbcluster.errors import ClusterError
+from dbcluster.options import Roles
+from dbcluster.parallel import thread_limit
+from dbcluster.tables.columns import folded
+from dbcluster.tables.labels import TableLabeller
+from dbcluster.tables.results import Result, in_lists
+
+CHUNK = 2048
+_ANSWERS = {answer: pa.table([pa.repeat(answer, CHUNK)], ["answer"]) for answer in (False, True)}
+
+
+class Run:
+    """One call of a table function, between its scans."""
+
+    def __init__(self, steps: Steps, threads: int) -> None:
+        self._steps, self.threads = steps, threads
+        self._taker: Taker | None = None
+        self._error: ClusterError | None = None
+        self._satisfied = False
+        self.outcome: Outcome = None
+
+    @property
+    def bytes_needed(self) -> int:
+        return self.outcome.bytes_needed if isinstance(self.outcome, TableLabeller) else 0
+
+    def feed(self, chunk: pa.StructArray) -> bool:
+        """Returns whether the scan may stop. An error waits for `advance`, which can report it cleanly."""
+        if self._taker and not self._satisfied:
+            try:
+                with thread_limit(self.threads):
+                    self._satisfied = bool(self._taker(chunk))
+            except ClusterError as error:
+                self._error, self._satisfied = error, True
+        return self._satisfied
+
+    def advance(self) -> None:
+        """Go on to the next scan, or to the outcome."""
+        if self._error:
+            raise self._error
+        self._taker, self._satisfied = None, False
+        try:
+            with thread_limit(self.threads):
+                self._taker = next(self._steps)
+        except StopIteration as end:
+            self.outcome = end.value
+
+
+def open_run(call: dict[str, Any]) -> dict[str, Any]:
+    try:
+        arguments = Call(
+            columns_of(call["row_type"]), Roles(**json.loads(call["roles"])), call["options"] or {}
+        )
+    except ClusterError as error:
+        return {"run": None, "error": str(error)}
+    run = Run(FUNCTIONS[call["function"]](arguments), call["threads"])
+    return advance(runs.add(run, call["session"], call["query"]), 0)
+
+
+def advance(number: int, after: int) -> dict[str, Any]:
+    """`after` only makes DuckDB finish the scan first."""
+    try:
+        _run(number).advance()
+    except ClusterError as error:
+        runs.drop(number)
+        return {"run": None, "error": str(error)}
+    return {"run": number, "error": None}
+
+
+def feed(rows: pa.ChunkedArray) -> pa.Array | pa.Table:
+    return _by_run(rows, lambda run, chunk: _ANSWERS[run.feed(chunk)].slice(0, len(chunk)))
+
+
+def label(rows: pa.ChunkedArray) -> pa.Array:
+    return _by_run(rows, lambda run, chunk: _labelled(run, chunk, TableLabeller.labels))
+
+
+def score(rows: pa.ChunkedArray) -> pa.Array:
+    return _by_run(rows, lambda run, chunk: _labelled(run, chunk, TableLabeller.labels_and_scores))
+
+
+def tagged_rows(numbers: pa.ChunkedArray) -> pa.Array:
+    """Each run's result as one list of (tags as JSON, fields)."""
+    lists = []
+    for number in numbers.to_pylist():
+        result = _run(number).outcome
+        assert isinstance(result, Result)
+        runs.drop(number)
+        texts = {id(tags): tags for tags in result.tags}
+        if taken := {
+            name for tags in texts.values() for name in tags if folded(name) in result.rows.type.names
+        }:
+            raise ClusterError(
+                f'The column "{taken.pop()}" has the name of a column of the result. Rename it.'
+            )
+        encoded = {key: json.dumps(tags) for key, tags in texts.items()}
+        tags = pa.array([encoded[id(tags)] for tags in result.tags], pa.string())
+        lists.append(
+            in_lists(pa.StructArray.from_arrays([tags, result.rows], ["tags", "fields"]), [len(tags)])
+        )
+    return lists[0] if len(lists) == 1 else pa.concat_arrays(lists)
+
+
+def _run(number: int) -> Run:
+    run = runs.get(number)
+    assert isinstance(run, Run)
+    return run
+
+
+def _labelled(run: Run, chunk: pa.StructArray, method: Callable[[Any, pa.StructArray], pa.Array]) -> pa.Array:
+    if run.outcome is None:
+        raise ClusterError(
+            "The source had no rows in one scan and some in the next. Store it in a table first."
+        )
+    with thread_limit(1):  # DuckDB's own threads share this scan
+        return method(run.outcome, chunk)
+
+
+def _by_run(rows: pa.ChunkedArray, work: Callable[[Run, pa.StructArray], Any]) -> Any:
+    """A chunk's last field is each row's run. Only a correlated call mixes several in one chunk."""
+    chunk = rows.chunk(0)
+    numbers = chunk.field(chunk.type.num_fields - 1).to_numpy()
+    raw = numbers.tobytes()
+    if raw[8:] == raw[:-8]:
+        return work(_run(int(numbers[0])), chunk)
+    order = np.argsort(numbers, kind="stable")
+    parts = np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
+    answers = [work(_run(int(numbers[part[0]])), chunk.take(part)) for part in parts]
+    arrays = [answer[0].chunk(0) if isinstance(answer, pa.Table) else answer for answer in answers]
+    return pa.concat_arrays(arrays).take(np.argsort(order))

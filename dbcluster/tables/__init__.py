@@ -1,0 +1,1 @@
+"""Arrow tables in and out: choosing and reading columns, groups, and models as rows."""
