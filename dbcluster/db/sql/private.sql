@@ -45,21 +45,30 @@ CREATE OR REPLACE TEMP MACRO __dbcluster_may_need(
         END
     );
 
--- The source, with a copy of each column that may be needed and a NULL for each other.
-CREATE OR REPLACE TEMP MACRO __dbcluster_doubled(__dbcluster_source, __dbcluster_purpose, __dbcluster_roles) AS TABLE
-SELECT
-    *,
-    CASE WHEN __dbcluster_may_need(alias(COLUMNS(*)), typeof(COLUMNS(*)), __dbcluster_purpose, __dbcluster_roles)
-        THEN COLUMNS(*) END AS "__dbcluster:\0"
-FROM query_table(__dbcluster_source);
-
--- Each column costs a UDF call time, even a NULL. So Python chooses the columns from their types while the
+-- The source, plus the struct __dbcluster of the columns that Python needs and the run's number.
+-- Each field costs a UDF call time, even a NULL. So Python chooses the columns from their types while the
 -- query is bound, from_json turns that choice into a type, and the cast drops all other fields.
-CREATE OR REPLACE TEMP MACRO __dbcluster_narrowed(__dbcluster_row, __dbcluster_purpose, __dbcluster_roles) AS
+CREATE OR REPLACE TEMP MACRO __dbcluster_packed(
+    __dbcluster_run, __dbcluster_source, __dbcluster_purpose, __dbcluster_roles
+) AS TABLE
+SELECT * REPLACE (
     cast_to_type(
-        __dbcluster_row,
-        from_json('{}', __dbcluster_carried(typeof(__dbcluster_row), __dbcluster_purpose, __dbcluster_roles))
-    );
+        __dbcluster,
+        from_json('{}', __dbcluster_carried(typeof(__dbcluster), __dbcluster_purpose, __dbcluster_roles))
+    ) AS __dbcluster
+)
+FROM (
+    SELECT
+        COLUMNS(lambda __dbcluster_name: NOT starts_with(__dbcluster_name, '__dbcluster:')),
+        struct_pack(*COLUMNS('^__dbcluster:'), __dbcluster := __dbcluster_run) AS __dbcluster
+    FROM (
+        SELECT
+            *,
+            CASE WHEN __dbcluster_may_need(alias(COLUMNS(*)), typeof(COLUMNS(*)), __dbcluster_purpose, __dbcluster_roles)
+                THEN COLUMNS(*) END AS "__dbcluster:\0"
+        FROM query_table(__dbcluster_source)
+    )
+);
 
 -- Feeds a scan to the run, until it ends or the run has seen enough. The window makes DuckDB deliver the
 -- chunks one by one in table order; row_number() would not, since it can be pushed into a parallel scan.
@@ -69,18 +78,10 @@ CREATE OR REPLACE TEMP MACRO __dbcluster_scan(
 FROM __dbcluster_checked(__dbcluster_advance(__dbcluster_run, (
     SELECT count(*) FROM (
         SELECT 1
-        FROM (
-            SELECT __dbcluster_narrowed(
-                struct_pack(*COLUMNS('^__dbcluster:'), __dbcluster := __dbcluster_ordered),
-                __dbcluster_purpose,
-                __dbcluster_roles
-            ) AS carried
-            FROM (
-                SELECT *, lag(__dbcluster_run, 0) OVER () AS __dbcluster_ordered
-                FROM __dbcluster_doubled(__dbcluster_source, __dbcluster_purpose, __dbcluster_roles)
-            )
+        FROM __dbcluster_packed(
+            lag(__dbcluster_run, 0) OVER (), __dbcluster_source, __dbcluster_purpose, __dbcluster_roles
         )
-        WHERE CASE WHEN typeof(carried) <> 'STRUCT(__dbcluster BIGINT)' THEN __dbcluster_feed(carried) END
+        WHERE CASE WHEN typeof(__dbcluster) <> 'STRUCT(__dbcluster BIGINT)' THEN __dbcluster_feed(__dbcluster) END
         LIMIT 1
     )
 )));

@@ -10,14 +10,13 @@ WITH __dbcluster_done AS MATERIALIZED (
         'standardize': standardize, 'metric': metric, 'n_neighbors': n_neighbors, 'noise': noise
     })
 )
+-- A cluster_id of the source is left out, so that reading the name always meets the error about it.
 SELECT
-    COLUMNS(lambda __dbcluster_name: NOT regexp_matches(__dbcluster_name, '^__dbcluster:|^(?i)cluster_id$')),
-    __dbcluster_label(__dbcluster_narrowed(
-        struct_pack(*COLUMNS('^__dbcluster:'), __dbcluster := (SELECT run FROM __dbcluster_done)),
-        'features',
-        __dbcluster_parts(features, weight, group_by)
-    )) AS cluster_id
-FROM __dbcluster_doubled(source, 'features', __dbcluster_parts(features, weight, group_by));
+    COLUMNS(lambda __dbcluster_name: lower(__dbcluster_name) NOT IN ('__dbcluster', 'cluster_id')),
+    __dbcluster_label(__dbcluster) AS cluster_id
+FROM __dbcluster_packed(
+    (SELECT run FROM __dbcluster_done), source, 'features', __dbcluster_parts(features, weight, group_by)
+);
 COMMENT ON MACRO TABLE temp.birch_cluster IS 'Every row of the source, with its cluster_id.';
 
 CREATE OR REPLACE TEMP MACRO birch_fit(
@@ -40,18 +39,13 @@ CREATE OR REPLACE TEMP MACRO birch_predict(source, model, features := NULL) AS T
 WITH __dbcluster_done AS MATERIALIZED (
     FROM __dbcluster_read_models('birch_predict', model, source, __dbcluster_parts(features), NULL)
 )
-SELECT * EXCLUDE (__dbcluster), __dbcluster.cluster_id, __dbcluster.outlier_score
+SELECT
+    COLUMNS(lambda __dbcluster_name: lower(__dbcluster_name) NOT IN ('__dbcluster', 'cluster_id', 'outlier_score')),
+    __dbcluster.cluster_id,
+    __dbcluster.outlier_score
 FROM (
-    SELECT
-        COLUMNS(lambda __dbcluster_name:
-            NOT regexp_matches(__dbcluster_name, '^__dbcluster:|^(?i)(cluster_id|outlier_score)$')
-        ),
-        __dbcluster_score(__dbcluster_narrowed(
-            struct_pack(*COLUMNS('^__dbcluster:'), __dbcluster := (SELECT run FROM __dbcluster_done)),
-            'any',
-            __dbcluster_parts(features)
-        )) AS __dbcluster
-    FROM __dbcluster_doubled(source, 'any', __dbcluster_parts(features))
+    SELECT * REPLACE (__dbcluster_score(__dbcluster) AS __dbcluster)
+    FROM __dbcluster_packed((SELECT run FROM __dbcluster_done), source, 'any', __dbcluster_parts(features))
 );
 COMMENT ON MACRO TABLE temp.birch_predict IS 'Every row of the source, with its cluster_id and outlier_score under a model.';
 
