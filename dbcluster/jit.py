@@ -9,6 +9,8 @@ from numba import njit
 Function = TypeVar("Function", bound=Callable[..., Any])
 Array = TypeVar("Array", bound=np.ndarray)
 
+_compile: Any = njit  # its declared signature lacks some of the options
+
 # Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "nsz"},
@@ -20,17 +22,17 @@ _OPTIONS: dict[str, Any] = {
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
-    return cast(Function, njit(cache=True, **_OPTIONS)(function))
+    return cast(Function, _compile(cache=True, **_OPTIONS)(function))
 
 
 def lean_kernel(function: Function) -> Function:
     """Compile a kernel that allocates nothing. Without reference counts it compiles and runs faster."""
-    return cast(Function, njit(cache=True, _nrt=False, **_OPTIONS)(function))
+    return cast(Function, _compile(cache=True, _nrt=False, **_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
     """Compile a function that only kernels call. A call from Python would crash."""
-    return cast(Function, njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, _compile(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 def read_only(array: Array) -> Array:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbcluster.arrays import Floats, Ints
+from dbcluster.arrays import Bools, Floats, Ints
 from dbcluster.jit import inlined, lean_kernel
 from dbcluster.spatial.lanes import BLOCK, LANES, clamped, descend, unsigned
 
@@ -149,6 +149,78 @@ def _merged_spread(
     return sse / max(total - 1, total / 2)
 
 
+@inlined
+def _absorb(
+    nodes: Nodes, leaves: Leaves, leaf: int, rows: Floats, row: int, added: float, origin: Floats, gain: Floats
+) -> None:
+    mean, ssd, before = leaves.mean, leaves.ssd, leaves.weight[leaf]
+    leaves.weight[leaf] = before + added
+    share = added / (before + added)
+    for k in range(len(gain)):
+        deviation = rows[row, k] - mean[leaf, k]
+        mean[leaf, k] += share * deviation
+        ssd[leaf, k] += before * share * deviation * deviation
+    if before + added >= leaves.refresh_at[leaf]:
+        leaves.refresh_at[leaf] = (before + added) * REFRESH
+        node, lane = divmod(nodes.leaf_slot[leaf], LANES)
+        for k in range(len(gain)):
+            nodes.lanes[node, k, lane] = clamped((mean[leaf, k] - origin[k]) * gain[k])
+
+
+@inlined
+def _buds(leaves: Leaves, leaf: int, gap: float, crowded: float) -> bool:
+    return leaves.weight[leaf] > crowded and gap > 0 and leaves.weight[leaf] >= leaves.bud_at[leaf]
+
+
+@inlined
+def _place(rows: Floats, start: int, count: int, origin: Floats, gain: Floats, placed: Floats) -> None:
+    for i in range(count):
+        for k in range(len(gain)):
+            placed[i, k] = clamped((rows[unsigned(start + i), k] - origin[k]) * gain[k])
+
+
+@lean_kernel
+def route(nodes: Nodes, rows: Floats, origin: Floats, gain: Floats, scratch: Scratch, leaf: Ints) -> None:
+    """Find a near leaf for each row. It changes nothing, so threads can share out the rows."""
+    for start in range(0, len(rows), BLOCK):
+        count = min(BLOCK, len(rows) - start)
+        _place(rows, start, count, origin, gain, scratch.placed)
+        for i in range(count):
+            scratch.at[i] = nodes.state[ROOT]
+        descend(nodes.lanes, nodes.child, nodes.state[HEIGHT], scratch.placed, 0, count, scratch.at, scratch.squared)
+        for i in range(count):
+            leaf[unsigned(start + i)] = ~scratch.at[i]
+
+
+@lean_kernel
+def absorb_routed(
+    nodes: Nodes,
+    leaves: Leaves,
+    rows: Floats,
+    weights: Floats,
+    origin: Floats,
+    gain: Floats,
+    reach_squared: float,
+    crowded: float,
+    routed: Ints,
+    first: int,
+    stop: int,
+    left: Bools,
+) -> None:
+    """Let the leaves from first to stop take the rows routed to them, and mark those that are `left` over.
+
+    No leaf affects another, so threads can share out the leaves.
+    """
+    for row in range(unsigned(len(rows))):
+        if first <= routed[row] < stop:
+            leaf = unsigned(routed[row])
+            gap = _squared_gap(rows, row, leaves.mean, leaf, gain)
+            if gap > reach_squared or _buds(leaves, leaf, gap, crowded):
+                left[row] = True
+            else:
+                _absorb(nodes, leaves, leaf, rows, row, weights[row] if len(weights) else 1.0, origin, gain)
+
+
 @lean_kernel
 def insert(
     nodes: Nodes,
@@ -174,10 +246,9 @@ def insert(
     dimensions = len(gain)
     for start in range(0, len(rows), BLOCK):
         count = min(BLOCK, len(rows) - start)
+        _place(rows, start, count, origin, gain, placed)
         for i in range(count):
             at[i] = state[ROOT]
-            for k in range(dimensions):
-                placed[i, k] = clamped((rows[unsigned(start + i), k] - origin[k]) * gain[k])
         routed_with = state[LEAVES] if reach_squared >= 0 else 0
         if routed_with:
             descend(lanes, child, state[HEIGHT], placed, 0, count, at, squared)
@@ -194,9 +265,8 @@ def insert(
                 gap = _squared_gap(rows, row, mean, leaf, gain)
             if len(ssds) and gap <= reach_squared:
                 gap = max(gap, _merged_spread(leaves, leaf, added, ssds[row], gap, gain))
-            before = weight[leaf]
             misses = gap > reach_squared
-            if misses or (before > crowded and gap > 0 and before >= leaves.bud_at[leaf]):
+            if misses or _buds(leaves, leaf, gap, crowded):
                 new = state[LEAVES]
                 if new == len(weight):
                     return start + i
@@ -209,7 +279,7 @@ def insert(
                     mean[new, k], ssd[new, k] = rows[row, k], ssds[row, k] if len(ssds) else 0.0
                     lanes[node, k, lane] = placed[i, k]
                 if not misses:
-                    leaves.bud_at[leaf] = before + crowded / 2
+                    leaves.bud_at[leaf] = weight[leaf] + crowded / 2
                     # Farther out, in many dimensions, the old lane would stay the nearer one for every row.
                     old, step = nodes.leaf_slot[leaf] % LANES, 0.5 / np.sqrt(dimensions)
                     for k in range(dimensions):
@@ -218,18 +288,8 @@ def insert(
                         )
                 _split(nodes, node, scratch.halves)
                 continue
-            weight[leaf] = before + added
-            share = added / (before + added)
-            for k in range(dimensions):
-                deviation = rows[row, k] - mean[leaf, k]
-                mean[leaf, k] += share * deviation
-                ssd[leaf, k] += before * share * deviation * deviation
+            _absorb(nodes, leaves, leaf, rows, row, added, origin, gain)
             if len(ssds):
                 for k in range(dimensions):
                     ssd[leaf, k] += ssds[row, k]
-            if before + added >= leaves.refresh_at[leaf]:
-                leaves.refresh_at[leaf] = (before + added) * REFRESH
-                node, lane = divmod(nodes.leaf_slot[leaf], LANES)
-                for k in range(dimensions):
-                    lanes[node, k, lane] = clamped((mean[leaf, k] - origin[k]) * gain[k])
     return len(rows)

@@ -1,10 +1,13 @@
 """The CF-tree under a budget: when it is full, the threshold rises and it is rebuilt from its own leaves."""
 
+from itertools import pairwise
+
 import numpy as np
 
-from dbcluster.arrays import Floats
-from dbcluster.birch.insertion import HEIGHT, LEAVES, MIN_FILL, Leaves, Nodes, Scratch, insert
+from dbcluster.arrays import Floats, Ints
+from dbcluster.birch.insertion import HEIGHT, LEAVES, MIN_FILL, Leaves, Nodes, Scratch, absorb_routed, insert, route
 from dbcluster.jit import read_only
+from dbcluster.parallel import in_parallel, slices, thread_count
 from dbcluster.spatial.frame import Frame
 from dbcluster.spatial.lanes import BLOCK, LANES, empty_lanes
 from dbcluster.summaries import Summaries
@@ -14,14 +17,16 @@ MISS_QUANTILE = 0.8  # a rebuild's threshold would have let in this share of the
 GROWTH = 1.02  # the least rise of the squared threshold in a rebuild, so that rebuilding ends
 CROWDING = 4  # under pressure, a leaf buds when it holds this many times its fair share of the weight
 LEAST_CROWD = 32  # rows; fewer say nothing about how a leaf should be divided
+SETTLED = 4  # a batch this many times smaller than all rows so far changes the tree little
+WIDE_ENOUGH_TO_SHARE = 16
 
 _NO_WEIGHTS, _NO_SSDS = np.empty(0), np.empty((0, 0))
 
 
 class CFTree:
-    """Summarises rows within `budget` leaves. The threshold is a diameter, with dimensions divided by `scale`.
+    """Summarises rows within `budget` leaves. The threshold is a diameter, once divided by `scale`.
 
-    The same rows in the same batches give the same summaries.
+    The same rows in the same batches give the same summaries, on any number of threads.
     """
 
     def __init__(self, scale: Floats, threshold: float, budget: int, pressed: bool = False) -> None:
@@ -31,6 +36,8 @@ class CFTree:
         self._frame: Frame | None = None
         self._total_weight = 0.0
         self._first_since_rebuild = budget // 2
+        self._nodes: Nodes
+        self._leaves: Leaves
         self._allocate(0, np.float32)
 
     def __len__(self) -> int:
@@ -49,7 +56,11 @@ class CFTree:
         added = len(rows) if weights is None else float(weights.sum())
         self._total_weight += added
         crowded = max(CROWDING * self._total_weight / self.budget, LEAST_CROWD * added / len(rows))
-        self._add(rows, _NO_WEIGHTS if weights is None else weights, _NO_SSDS, crowded)
+        weights = _NO_WEIGHTS if weights is None else weights
+        if self._total_weight >= SETTLED * added:
+            left = self._absorb_in_parallel(rows, weights, crowded)
+            rows, weights = rows.take(left, axis=0), weights[left] if len(weights) else weights
+        self._add(rows, weights, _NO_SSDS, crowded)
 
     def add_summaries(self, summaries: Summaries) -> None:
         self._total_weight += float(summaries.weight.sum())
@@ -62,6 +73,28 @@ class CFTree:
             return self.add_summaries(summaries)
         self._total_weight = float(summaries.weight.sum())
         self._plant(summaries, len(summaries))
+
+    def _absorb_in_parallel(self, rows: Floats, weights: Floats, crowded: float) -> Ints:
+        """Let the present leaves take what rows they can, and return the numbers of the others."""
+        frame, threads = self._frame, thread_count()
+        assert frame is not None
+        rows, weights = read_only(rows), read_only(weights)
+        routed, left = np.empty(len(rows), np.int32), np.zeros(len(rows), bool)
+        limits = self._reach_squared / frame.unit**2, crowded if self.pressed else np.inf
+
+        def route_rows(part: slice) -> None:
+            route(self._nodes, rows[part], frame.origin, frame.gain, self._scratch(), routed[part])
+
+        def fill_leaves(span: tuple[int, int]) -> None:
+            absorb_routed(self._nodes, self._leaves, rows, weights, frame.origin, frame.gain, *limits, routed, *span, left)
+
+        in_parallel(route_rows, slices(len(rows), -(-len(rows) // threads)))
+        # Narrow rows are absorbed faster than threads can pick theirs out.
+        shares = threads if rows.shape[1] >= WIDE_ENOUGH_TO_SHARE else 1
+        probes = np.sort(routed[:: 1 + len(rows) // 256])
+        bounds = [0, *probes[np.arange(1, shares) * len(probes) // shares].tolist(), len(self)]
+        in_parallel(fill_leaves, list(pairwise(bounds)))
+        return np.flatnonzero(left)
 
     def _add(self, rows: Floats, weights: Floats, ssds: Floats, crowded: float) -> None:
         if self._frame is None:
@@ -86,7 +119,7 @@ class CFTree:
         reach_squared = reach_squared / frame.unit**2 if reach_squared >= 0 else -1.0
         return insert(
             self._nodes, self._leaves, rows, weights, ssds, frame.origin, frame.gain, reach_squared, crowded,
-            self._scratch,
+            self._scratch(),
         )  # fmt: skip
 
     def _rebuild(self, crowded: float) -> None:
@@ -138,7 +171,8 @@ class CFTree:
         nodes = Nodes(
             empty_lanes(count, dimensions, precision),
             np.zeros((count, LANES), np.int32),
-            *np.zeros((2, count), np.int64),
+            np.zeros(count, np.int64),
+            np.zeros(count, np.int64),
             np.zeros(capacity, np.int64),
             np.array([0, 1, 0, 0]),
         )
@@ -147,7 +181,10 @@ class CFTree:
             for new, old in zip((*nodes, *leaves), (*self._nodes, *self._leaves), strict=True):
                 new[: len(old)] = old
         self._nodes, self._leaves = nodes, leaves
-        self._scratch = Scratch(
+
+    def _scratch(self) -> Scratch:
+        dimensions, precision = len(self.scale), self._nodes.lanes.dtype
+        return Scratch(
             np.empty((BLOCK, dimensions), precision),
             np.empty(BLOCK, np.int32),
             np.empty(BLOCK, precision),

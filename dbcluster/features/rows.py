@@ -14,7 +14,7 @@ from dbcluster.features.space import Feature, number_names
 from dbcluster.jit import lean_kernel, read_only
 
 LARGEST = 1e100  # squares of larger values, summed over a table, could overflow
-WIDE = 64  # the width assumed for a feature whose dimensions are not known beforehand
+WIDE = 256  # the width assumed for a feature whose dimensions are not known beforehand
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,8 @@ class Batcher:
 
 
 def batch_size(width: int) -> int:
-    """Rows to work on at a time: a megabyte or two, in whole chunks of DuckDB's."""
-    return 2048 * min(max(128 // width, 1), 32)
+    """Rows to work on at a time: a few megabytes, in whole chunks of DuckDB's."""
+    return 2048 * min(max(512 // width, 1), 32)
 
 
 def to_points(rows: Rows, metric: str, categories: int) -> Floats:
@@ -95,7 +95,7 @@ def finite_rows(numbers: Floats, features: Sequence[Feature]) -> Bools | None:
             f'"{number_names(features)[column]}" holds {numbers[row, column]:g}, and values are limited to '
             f"±{LARGEST:g}. Rescale the column, or set such values to NULL."
         )
-    return finite.all(axis=1)
+    return np.asarray(finite.all(axis=1))
 
 
 @lean_kernel

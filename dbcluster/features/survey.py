@@ -25,16 +25,7 @@ class Survey:
         return np.sqrt(self.total.ssd[0] / (self.total.weight[0] or 1))
 
     def add(self, numbers: Floats, weights: Floats | None) -> None:
-        mean, ssd = np.zeros((2, 1, numbers.shape[1]))
-        weight = len(numbers) if weights is None else weights.sum()
-        _moments(
-            read_only(numbers),
-            read_only(np.empty(0) if weights is None else weights),
-            weight,
-            mean[0],
-            ssd[0],
-        )
-        self._include(len(numbers), Summaries(np.array([weight], float), mean, ssd), numbers, 1.0)
+        self._include(len(numbers), _total(numbers, weights), numbers, 1.0)
 
     def merge(self, other: Survey) -> None:
         if other.rows:
@@ -56,22 +47,25 @@ class Survey:
         return sample[random.choice(len(sample), count, replace=False)]
 
 
-@lean_kernel
-def _moments(numbers: Floats, weights: Floats, weight: float, mean: Floats, ssd: Floats) -> None:
-    """Two passes, the first from the first row, so that a constant column has exactly no spread."""
+def _total(numbers: Floats, weights: Floats | None) -> Summaries:
+    """In one pass. Deviations from the first row lose few digits, and give a constant column none."""
     rows, columns = numbers.shape
-    for start in range(0, rows, 256):  # column by column within a block, so that sums stay in registers
-        for k in range(columns):
-            total, first = 0.0, np.float64(numbers[0, k])
-            for i in range(np.uint64(start), np.uint64(min(start + 256, rows))):
-                total += (numbers[i, k] - first) * (weights[i] if len(weights) else 1.0)
-            mean[k] += total / weight
-    for k in range(columns):
-        mean[k] += numbers[0, k]
-    for start in range(0, rows, 256):
-        for k in range(columns):
-            total = 0.0
-            for i in range(np.uint64(start), np.uint64(min(start + 256, rows))):
-                gap = numbers[i, k] - mean[k]
-                total += gap * gap * (weights[i] if len(weights) else 1.0)
-            ssd[k] += total
+    fold = 16 if weights is None and rows % 16 == 0 else 1  # rows side by side make a loop worth vectorising
+    first = numbers[0].astype(np.float64)
+    sums = np.zeros((2, fold * columns))
+    folded = read_only(numbers.reshape(rows // fold, fold * columns))
+    _add_deviations(folded, read_only(np.empty(0) if weights is None else weights), np.tile(first, fold), *sums)
+    linear, square = sums.reshape(2, fold, columns).sum(axis=1)
+    weight = float(rows if weights is None else weights.sum())
+    shift = linear / weight
+    return Summaries(np.array([weight]), (first + shift)[None], np.maximum(square - shift * linear, 0)[None])
+
+
+@lean_kernel
+def _add_deviations(numbers: Floats, weights: Floats, first: Floats, linear: Floats, square: Floats) -> None:
+    for i in range(len(numbers)):
+        weight = weights[i] if len(weights) else 1.0
+        for k in range(len(first)):
+            gap = numbers[i, k] - first[k]
+            linear[k] += weight * gap
+            square[k] += weight * gap * gap

@@ -1,8 +1,8 @@
 """Gives each row exactly the cluster of its nearest summary.
 
-Only the cluster has to be exact. A row descends to a summary that is probably near. If it is nearer to that
-one than half the summary's distance to any other cluster, no other cluster can be nearer. Only the remaining
-rows are searched.
+Only the cluster has to be exact. If a row is nearer to a summary than half that summary's distance to any
+other cluster, no other cluster can be nearer. A row descends a tree of the summaries until it is inside such
+a safe ball, which for separated clusters happens at the top. Only the remaining rows are searched.
 """
 
 from collections.abc import Sequence
@@ -15,13 +15,14 @@ from dbcluster.features.space import Category, moved
 from dbcluster.jit import lean_kernel, read_only
 from dbcluster.labelling.outliers import ORDINARY, neighbourhoods
 from dbcluster.model import Model
-from dbcluster.spatial.balltree import build, slack
+from dbcluster.spatial.balltree import BallTree, build, slack
 from dbcluster.spatial.frame import Frame
-from dbcluster.spatial.lanes import BLOCK, FARTHEST, clamped, descend, unsigned
+from dbcluster.spatial.lanes import ALL_LANES, BLOCK, FARTHEST, LANES, clamped, nearest_lane, unsigned
 from dbcluster.spatial.search import NO_TAG, Queries, search
 
 UNLABELLED = -2  # a row with a missing feature, or without a model
 SAFE_TOLERANCE = 0.9  # safe radii may fall this short, which lets their search skip most of the tree
+PRUNABLE = 8  # in fewer dimensions than this, a search passes over most of a row's own cluster anyway
 
 _ONE_TREE = np.empty(0, np.int32)
 
@@ -45,7 +46,7 @@ class Labeller:
         self._root[:-1][[len(model.digest.summaries) > 0 for model in models]] = 0
         self._root[self._root == 0] = np.arange(np.count_nonzero(self._root == 0))
         models = [model for model in models if len(model.digest.summaries)]
-        self._empty = not models
+        self._empty, self._scores = not models, scores
         if self._empty:
             return
         spaces = [model.digest.space.with_categories(categories) for model in models]
@@ -70,7 +71,8 @@ class Labeller:
             safe = np.minimum(
                 safe, ORDINARY * self._typical
             )  # a high score rests on the truly nearest summary
-        self._safe_squared = (safe**2).astype(precision)
+            self._ordinary_squared = (ORDINARY * self._typical) ** 2
+        self._safe_squared, self._stand_in = _safe_lanes(self._tree, safe)
 
     def labels(self, rows: Rows, model: Ints | None = None) -> Ints:
         """Each row's cluster. `model` gives each row's place among the models, or -1."""
@@ -102,9 +104,9 @@ class Labeller:
             return np.full(count, UNLABELLED, np.int32), summary, squared
         points, tree = to_points(rows, self._space.metric, self._categories), self._tree
         root = _ONE_TREE if model is None else self._root[model]
-        scratch = np.empty((BLOCK, points.shape[1]), tree.lanes.dtype), np.empty(BLOCK, tree.lanes.dtype)
+        scratch = np.empty((BLOCK, points.shape[1]), tree.lanes.dtype), np.empty((2, BLOCK), np.int32)
         unsure, odd = _descend_rows(
-            tree.lanes, tree.child, tree.height, self._label, self._safe_squared, self._origin, self._gain,
+            tree.lanes, tree.child, self._label, self._safe_squared, self._stand_in, self._origin, self._gain,
             read_only(points), root, labels, summary, squared, hard, *scratch,
         )  # fmt: skip
         if odd:
@@ -112,30 +114,60 @@ class Labeller:
         if unsure:
             hard = hard[:unsure]
             if model is None:
-                frame, root = 0, np.zeros(unsure, np.int32)
+                origin, gain, root = self._origin[0], self._gain[0], np.zeros(unsure, np.int32)
             else:
                 hard = hard[np.argsort(root[hard], kind="stable")]
-                frame = root = root[hard]
-            placed = (points.take(hard, axis=0) - self._origin[frame]) * self._gain[frame]
+                root = root[hard]
+                origin, gain = self._origin[root], self._gain[root]
+            placed = (points.take(hard, axis=0) - origin) * gain
             if odd:
                 placed = placed.clip(-1e150, 1e150)
-            queries = Queries(placed, root, np.full(unsure, NO_TAG, np.int32), summary[hard].reshape(-1, 1))
-            distances, found = search(tree, queries)
-            squared[hard], summary[hard], labels[hard] = (
-                distances[:, 0],
-                found[:, 0],
-                self._label[found[:, 0]],
-            )
+            summary[hard], squared[hard] = self._search(placed, root, summary[hard], squared[hard])
+            labels[hard] = self._label[summary[hard]]
         return labels, summary, squared
+
+    def _search(self, placed: Floats, root: Ints, guess: Ints, squared: Floats) -> tuple[Ints, Floats]:
+        """A summary of the nearest cluster, and its squared distance."""
+        avoid = np.full(len(guess), NO_TAG, np.int32)
+        if placed.shape[1] < PRUNABLE:
+            distances, found = search(self._tree, Queries(placed, root, avoid, guess.reshape(-1, 1)))
+            return found[:, 0], distances[:, 0]
+        # A row is about equally far from all summaries of its own cluster, so none of those could be pruned.
+        # They only matter if another cluster has a summary nearer than the guess.
+        rough = squared < self._ordinary_squared[guess] if self._scores else np.ones(len(guess), bool)
+        own = np.where(rough, self._label[guess], avoid)
+        distances, found = search(self._tree, Queries(placed, root, own, guess.reshape(-1, 1)))
+        if len(contested := np.flatnonzero(rough & (found[:, 0] != guess))):
+            again = Queries(placed[contested], root[contested], self._label[found[contested, 0]], found[contested])
+            distances[contested], found[contested] = search(self._tree, again)
+        return found[:, 0], distances[:, 0]
+
+
+def _safe_lanes(tree: BallTree, safe: Floats) -> tuple[Floats, Ints]:
+    """For each lane, the squared radius of a ball around it that lies in some summary's safe ball, and that summary."""
+    nodes = np.count_nonzero(tree.size)
+    child, used = tree.child[:nodes], np.arange(LANES) < tree.size[:nodes, None]
+    stand_in = np.where(child < 0, ~child, 0)
+    radius = np.where(child < 0, safe[stand_in], 0.0)
+    if safe.any():
+        node, lane = np.nonzero(used & (child >= 0))
+        below = child[node, lane]
+        offsets = tree.lanes[below]
+        offsets -= tree.lanes[node, :, lane][:, :, None]
+        gap = np.sqrt(np.einsum("ndl,ndl->nl", offsets, offsets)) * slack(offsets.shape[1]) + 1e-18
+        for _ in range(tree.height - 1):
+            room = radius[below] - gap
+            radius[node, lane], stand_in[node, lane] = room.max(axis=1), stand_in[below, room.argmax(axis=1)]
+    return (radius.clip(0) ** 2).astype(tree.lanes.dtype), stand_in
 
 
 @lean_kernel
 def _descend_rows(
     lanes: Floats,
     child: Ints,
-    height: int,
     label: Ints,
     safe_squared: Floats,
+    stand_in: Ints,
     origin: Floats,
     gain: Floats,
     points: Floats,
@@ -145,34 +177,47 @@ def _descend_rows(
     squared: Floats,
     hard: Ints,
     placed: Floats,
-    block_squared: Floats,
+    descending: Ints,
 ) -> tuple[int, int]:
     """Label the safe rows and list the others in `hard`. Returns their count, and that of very far rows."""
     unsure = odd = 0
+    which, at = descending[0], descending[1]
     for start in range(0, len(points), BLOCK):
-        count = min(BLOCK, len(points) - start)
-        at = summary[start : start + count]
-        for i in range(unsigned(count)):
-            row = unsigned(start) + i
-            tree = unsigned(max(root[row], 0) if len(root) else 0)
-            at[i] = tree
+        count = 0
+        for i in range(min(BLOCK, len(points) - start)):
+            row = unsigned(start + i)
+            tree = root[row] if len(root) else 0
+            if tree < 0:
+                labels[row], summary[row], squared[row] = UNLABELLED, 0, 0.0
+                continue
             for k in range(points.shape[1]):
-                placed[i, k] = clamped((points[row, k] - origin[tree, k]) * gain[tree, k])
-        descend(lanes, child, height, placed, 0, count, at, block_squared)
-        for i in range(unsigned(count)):
-            row, near = unsigned(start) + i, unsigned(~at[i])
-            at[i], squared[row], labels[row] = near, block_squared[i], label[near]
-            if len(root) and root[row] < 0:
-                labels[row] = UNLABELLED
-            elif not block_squared[i] < safe_squared[near]:
-                if block_squared[i] > FARTHEST:
-                    odd += 1
+                placed[i, k] = clamped((points[row, k] - origin[unsigned(tree), k]) * gain[unsigned(tree), k])
+            which[unsigned(count)], at[unsigned(count)] = i, tree
+            count += 1
+        while count:  # a level at a time and without branches, so that the processor overlaps the rows
+            going = 0
+            for j in range(unsigned(count)):
+                i, node = which[j], unsigned(at[j])
+                distance, lane = nearest_lane(lanes, node, placed, i, ALL_LANES)
+                row, below, unsafe = unsigned(start + i), child[node, lane], distance >= safe_squared[node, lane]
+                summary[row], squared[row] = stand_in[node, lane], distance
+                labels[row] = unsafe
+                which[unsigned(going)], at[unsigned(going)] = i, below
+                going += unsafe & (below >= 0)
+            count = going
+        for row in range(unsigned(start), unsigned(min(start + BLOCK, len(points)))):
+            if labels[row] == 0:
+                labels[row] = label[unsigned(summary[row])]
+            elif labels[row] == 1:
+                odd += squared[row] > FARTHEST
+                total = 0.0
                 for k in range(points.shape[1]):
-                    if not np.isfinite(points[row, k]):
-                        labels[row] = UNLABELLED
-                if labels[row] != UNLABELLED:
+                    total += abs(points[row, k])
+                if total < np.inf:
                     hard[unsure] = row
                     unsure += 1
+                else:
+                    labels[row] = UNLABELLED
     return unsure, odd
 
 

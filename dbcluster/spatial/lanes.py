@@ -4,6 +4,7 @@ A tree stores its children's positions as `lanes[node, dimension, lane]`, so tha
 Empty lanes hold infinity. A child is a node's number, or `~point` for a point at the bottom.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,8 @@ BLOCK = 256  # queries that descend together
 FARTHEST = 1e15  # positions are clamped to this, so that their squares fit float32
 
 # Indexing with an unsigned number spares numba's check for negative indices.
-unsigned = np.uint64
+unsigned: Any = np.uint64
+primitive: Callable[[Any], Any] = intrinsic
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
@@ -99,7 +101,7 @@ def _alike(*arrays: Any) -> bool:
     return all(array.dtype == arrays[0].dtype and array.layout == "C" for array in arrays)
 
 
-@intrinsic
+@primitive
 def nearest_lane(typing_context: Any, lanes: Any, node: Any, queries: Any, row: Any, allowed: Any) -> Any:
     """(squared distance, lane) of the lane nearest to queries[row], among the bits set in `allowed`.
 
@@ -126,7 +128,7 @@ def nearest_lane(typing_context: Any, lanes: Any, node: Any, queries: Any, row: 
     return None
 
 
-@intrinsic
+@primitive
 def lanes_within(
     typing_context: Any, lanes: Any, node: Any, queries: Any, rows: Any, at: Any, reach: Any, radius: Any
 ) -> Any:

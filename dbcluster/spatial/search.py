@@ -24,7 +24,7 @@ class Queries(NamedTuple):
     points: Floats  # (queries, dimensions), in the tree's frame
     root: Ints  # the tree to search; equal roots should stand together
     avoid: Ints  # points with this tag are passed over
-    guesses: Ints  # (queries, any): points likely to be near, and not avoided
+    guesses: Ints  # (queries, any): points likely to be near; these count even if avoided
 
     @classmethod
     def plain(cls, points: Floats) -> "Queries":

@@ -17,6 +17,7 @@ from dbcluster.tables.reader import Arrays, RowReader, describe
 MAX_GROUPS = 100_000
 MAX_GROUP_CELLS = 2**27  # numbers held for all groups together: a gigabyte
 GROUPED_BATCHES = 4  # groups get larger batches, since each group in a batch costs a few calls
+OVERLAP_WIDTH = 24  # narrower rows take about as long to arrive as to insert; wider ones need every thread
 LONGEST_WAIT = 2**20  # rows to hold while a column has shown no value
 
 # Takes a group's number and its rows, and returns how many numbers it now holds for that group.
@@ -43,8 +44,9 @@ class Scan:
         self.groups: Codes[Key] = groups or Codes([] if selection.group_by else [()])
         self.rows = 0
         self._places = places(selection, carried or selection.columns)
-        width = sum(1 if column.is_number else WIDE for column in selection.features)
+        width = sum(1 if column.is_number else column.length or WIDE for column in selection.features)
         self._batch = batch_size(width) * (GROUPED_BATCHES if selection.group_by else 1)
+        self._narrow = width < OVERLAP_WIDTH
         self._chunks: list[pa.StructArray] = []
         self._waiting = 0
         self._held: dict[int, int] = {}
@@ -72,7 +74,7 @@ class Scan:
         self.rows += self._waiting
         self._chunks, self._waiting = [], 0
         self._background.wait()
-        if chunks and beside:
+        if chunks and beside and self._narrow:
             self._background.submit(lambda: self._work(chunks))
         elif chunks:
             self._work(chunks)
