@@ -1,6 +1,7 @@
 """Adds the table functions to a connection."""
 
 import weakref
+from contextlib import closing
 from functools import cache
 from importlib.resources import files
 from itertools import count
@@ -45,7 +46,7 @@ def register(connection: duckdb.DuckDBPyConnection) -> None:
     with _registering:
         # Creating a UDF can end the connection's open transaction. UDFs belong to the whole database,
         # so a cursor can create them instead.
-        with connection.cursor() as cursor:
+        with closing(connection.cursor()) as cursor:
             _create_udfs(cursor)
         if connection not in _sessions:
             _sessions[connection] = next(_session_numbers)

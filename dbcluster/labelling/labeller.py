@@ -14,14 +14,14 @@ from dbcluster.features.rows import Rows, finite_rows, to_points
 from dbcluster.features.space import Category, moved
 from dbcluster.jit import lean_kernel, read_only
 from dbcluster.labelling.outliers import ORDINARY, neighbourhoods
+from dbcluster.labelling.safe_balls import safe_balls
 from dbcluster.model import Model
-from dbcluster.spatial.balltree import BallTree, build, slack
+from dbcluster.spatial.balltree import build
 from dbcluster.spatial.frame import Frame
-from dbcluster.spatial.lanes import ALL_LANES, BLOCK, FARTHEST, LANES, clamped, nearest_lane, unsigned
+from dbcluster.spatial.lanes import ALL_LANES, BLOCK, FARTHEST, clamped, nearest_lane, unsigned
 from dbcluster.spatial.search import NO_TAG, Queries, search
 
 UNLABELLED = -2  # a row with a missing feature, or without a model
-SAFE_TOLERANCE = 0.9  # safe radii may fall this short, which lets their search skip most of the tree
 PRUNABLE = 8  # in fewer dimensions than this, a search passes over most of a row's own cluster anyway
 
 _ONE_TREE = np.empty(0, np.int32)
@@ -62,17 +62,14 @@ class Labeller:
         precision = np.result_type(*{frame.precision for frame in frames}).type
         self._tree = build(points, self._label, precision, sizes)
 
-        safe = np.full(len(points), 0.0)
-        if scores or expected_rows > 2 * len(points):
-            safe = self._safe_radii(np.repeat(np.arange(len(models)), sizes))
+        farthest = np.full(len(points), FARTHEST / 4)  # so that a clamped value, such as NaN, is never safe
         if scores:
             units = np.repeat([frame.unit for frame in frames], sizes)
             self._core, self._typical = np.concatenate([neighbourhoods(m) for m in models], axis=1) / units
-            safe = np.minimum(
-                safe, ORDINARY * self._typical
-            )  # a high score rests on the truly nearest summary
-            self._ordinary_squared = (ORDINARY * self._typical) ** 2
-        self._safe_squared, self._stand_in = _safe_lanes(self._tree, safe)
+            farthest = np.minimum(farthest, ORDINARY * self._typical)  # a high score needs the true nearest
+            self._ordinary_squared = farthest**2
+        worthwhile = scores or expected_rows > 4 * len(points)
+        self._safe = safe_balls(self._tree, self._label, len(models), farthest if worthwhile else None)
 
     def labels(self, rows: Rows, model: Ints | None = None) -> Ints:
         """Each row's cluster. `model` gives each row's place among the models, or -1."""
@@ -85,16 +82,6 @@ class Labeller:
             _to_scores(squared, summary, self._core, self._typical)
         return labels, squared
 
-    def _safe_radii(self, root: Ints) -> Floats:
-        tree = self._tree
-        order = tree.order
-        queries = Queries(tree.points[order], root, self._label[order], np.empty((len(order), 0), np.int32))
-        half = np.empty(len(order))
-        half[order] = np.sqrt(search(tree, queries, tolerance=SAFE_TOLERANCE)[0][:, 0]) * SAFE_TOLERANCE / 2
-        half = np.minimum(half, FARTHEST / 4)  # so that a clamped value, such as NaN, is never safe
-        rounding = 2 * np.finfo(tree.lanes.dtype).eps * (np.linalg.norm(tree.points, axis=1) + half) + 1e-18
-        return np.maximum(half - rounding, 0) / slack(tree.points.shape[1])
-
     def _nearest(self, rows: Rows, model: Ints | None) -> tuple[Ints, Ints, Floats]:
         """Each row's label, a near summary with that label, and their squared distance."""
         count = len(rows)
@@ -106,7 +93,7 @@ class Labeller:
         root = _ONE_TREE if model is None else self._root[model]
         scratch = np.empty((BLOCK, points.shape[1]), tree.lanes.dtype), np.empty((2, BLOCK), np.int32)
         unsure, odd = _descend_rows(
-            tree.lanes, tree.child, self._label, self._safe_squared, self._stand_in, self._origin, self._gain,
+            tree.lanes, tree.child, self._label, *self._safe, self._origin, self._gain,
             read_only(points), root, labels, summary, squared, hard, *scratch,
         )  # fmt: skip
         if odd:
@@ -141,24 +128,6 @@ class Labeller:
             again = Queries(placed[contested], root[contested], self._label[found[contested, 0]], found[contested])
             distances[contested], found[contested] = search(self._tree, again)
         return found[:, 0], distances[:, 0]
-
-
-def _safe_lanes(tree: BallTree, safe: Floats) -> tuple[Floats, Ints]:
-    """For each lane, the squared radius of a ball around it that lies in some summary's safe ball, and that summary."""
-    nodes = np.count_nonzero(tree.size)
-    child, used = tree.child[:nodes], np.arange(LANES) < tree.size[:nodes, None]
-    stand_in = np.where(child < 0, ~child, 0)
-    radius = np.where(child < 0, safe[stand_in], 0.0)
-    if safe.any():
-        node, lane = np.nonzero(used & (child >= 0))
-        below = child[node, lane]
-        offsets = tree.lanes[below]
-        offsets -= tree.lanes[node, :, lane][:, :, None]
-        gap = np.sqrt(np.einsum("ndl,ndl->nl", offsets, offsets)) * slack(offsets.shape[1]) + 1e-18
-        for _ in range(tree.height - 1):
-            room = radius[below] - gap
-            radius[node, lane], stand_in[node, lane] = room.max(axis=1), stand_in[below, room.argmax(axis=1)]
-    return (radius.clip(0) ** 2).astype(tree.lanes.dtype), stand_in
 
 
 @lean_kernel

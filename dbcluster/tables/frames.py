@@ -56,6 +56,9 @@ class Frame:
         arrays = {}
         for column in selection.columns:
             chunks = self._table[column.name][part]
+            if pa.types.is_dictionary(chunks.type) and chunks.type.value_type in _TEXT:
+                # Arrow cannot decode Polars' string views in one step.
+                chunks = chunks.cast(pa.dictionary(chunks.type.index_type, pa.large_string()))
             chunks = chunks.cast(_sql_and_arrow_type(chunks.type)[1])
             arrays[column.name] = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
         return arrays
