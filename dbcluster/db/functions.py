@@ -20,8 +20,6 @@ from dbcluster.tables.columns import (
     OUTPUTS,
     Column,
     Selection,
-    candidates,
-    features_option,
     folded,
     listed,
     refuse_outputs,
@@ -143,17 +141,9 @@ def _assess(call: Call) -> Generator[Taker, None, TableAssessment]:
 
 
 def _select(call: Call) -> Generator[Taker, None, Selection]:
-    """The columns are fixed before any value is seen, so numbers in text can only be pointed out."""
     probe = TextProbe(carried(call.columns, "text", call.roles))
     yield probe.add
-    if numeric := probe.numeric:
-        wanted = [
-            column for column in candidates(call.columns, call.roles) if column.is_number or column in numeric
-        ]
-        raise ClusterError(
-            f"Numbers are stored as text in {listed(column.name for column in numeric)}. Say which columns "
-            f"to use, and text among them is read as numbers: {features_option(column.name for column in wanted)}"
-        )
+    probe.refuse_numbers(call.columns, call.roles)
     return select(call.columns, call.roles)
 
 

@@ -14,10 +14,9 @@ CANCELLED = 1e-6  # a squared distance this far below the squared norms has lost
 ROUNDING = 1e-12  # a variance this far below the mean square is no variance
 
 
-def slices(count: int, work_each: float) -> Iterator[tuple[int, int]]:
-    """Starts and stops that cover `count` steps, each range short enough for one kernel call."""
-    step = max(1, int(SLICE_WORK / max(work_each, 1)))
-    return ((start, min(start + step, count)) for start in range(0, count, step))
+def steps_per_call(work_each: int) -> int:
+    """How many steps of this much work one kernel call may take."""
+    return max(1, SLICE_WORK // max(work_each, 1))
 
 
 def distance_tiles(points: Floats, *, upper: bool = False) -> Iterator[tuple[int, Floats]]:

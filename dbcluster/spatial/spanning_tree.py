@@ -6,7 +6,8 @@ import numpy as np
 
 from dbcluster.arrays import Floats, Ints
 from dbcluster.jit import kernel
-from dbcluster.spatial.distances import slices
+from dbcluster.parallel import slices
+from dbcluster.spatial.distances import steps_per_call
 
 TIE_BREAK = 1e-9  # of two edges that one core distance makes equal, the really shorter one wins
 
@@ -33,8 +34,8 @@ def spanning_joins(points: Floats, core: Floats | None = None) -> tuple[Ints, Fl
         np.full(count, np.inf),
         np.empty(count),
     )
-    for start, stop in slices(count - 1, points.size):
-        _grow(frontier, frontier.squared.view(np.int64), start, stop)
+    for part in slices(count - 1, steps_per_call(points.size)):
+        _grow(frontier, frontier.squared.view(np.int64), part.start, part.stop)
     order = np.argsort(frontier.squared[:-1], kind="stable")
     return np.column_stack([frontier.point, frontier.link])[order], np.sqrt(frontier.squared[order])
 

@@ -15,12 +15,20 @@ _GROUP = r"[ '\x{a0}\x{202f}\x{2019}"
 
 
 def _pattern(decimal: str, thousands: str) -> str:
-    """A whole part with a leading zero is a code, such as a postcode, and no number."""
+    """A whole number with a leading zero is a code, such as a postcode, and no number."""
     whole = rf"(0|[1-9]\d*|[1-9]\d{{0,2}}({_GROUP}{thousands}]\d{{3}})+)"
-    return rf"^-?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?$|^-?(?i:inf|infinity)$"
+    return rf"^-?({whole}([{decimal}]\d*)?|\d*[{decimal}]\d+)([eE][-+]?\d+)?$|^-?(?i:inf|infinity)$"
 
 
 _NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+
+
+def has_values(text: pa.Array) -> bool:
+    """Whether any value is neither NULL nor marked as missing."""
+    if text.null_count == len(text):
+        return False
+    values = pc.utf8_trim_whitespace(text.cast(pa.large_string()).unique())
+    return bool(pc.match_substring_regex(values, _MISSING).false_count)
 
 
 class TextNumbers:

@@ -12,7 +12,7 @@ import numpy as np
 
 from dbcluster.arrays import Floats, Ints
 from dbcluster.jit import inlined, kernel
-from dbcluster.spatial.distances import SLICE_WORK
+from dbcluster.spatial.distances import steps_per_call
 from dbcluster.summaries import Summaries
 
 REPRESENTATIVES = 10  # both as the CURE paper recommends
@@ -81,7 +81,7 @@ def _joins(summaries: Summaries, representatives: int) -> tuple[Ints, Floats]:
     winner = np.r_[np.zeros(count, np.int64), np.arange(count)]
     _seed_tournament(winner)
     joins, height = np.empty((count - 1, 2), np.int64), np.empty(count - 1)
-    steps = max(1, SLICE_WORK // (points.size * max(representatives, 1)))
+    steps = steps_per_call(points.size * max(representatives, 1))
     done = 0
     while done < count - 1:
         done = _advance(clusters, blocks, squared, winner, joins, height, done, steps)

@@ -7,7 +7,7 @@ import numpy as np
 from dbcluster.arrays import Floats, Ints
 from dbcluster.clustering.dendrogram import cut, node_totals
 from dbcluster.clustering.result import Hierarchy
-from dbcluster.spatial.distances import slices
+from dbcluster.spatial.neighbors import nearest_of
 from dbcluster.summaries import Summaries
 
 FEW_SUMMARIES = 16  # so few may each be a cluster; among more, the lowest merges are chance
@@ -54,12 +54,8 @@ def _forming_height(hierarchy: Hierarchy, sides: Floats, sizeable: float) -> flo
 
 def _adopt_strays(labels: Ints, summaries: Summaries, sizeable: float) -> Ints:
     """Give each summary of a small cluster the label of the nearest summary in a sizeable one."""
-    from scipy.spatial import KDTree
-
     stray = np.bincount(labels, summaries.weight)[labels] < sizeable
-    strays, homes = np.flatnonzero(stray), labels[~stray]
-    if len(strays):
-        tree = KDTree(summaries.mean[~stray])
-        for start, stop in slices(len(strays), summaries.mean.size):
-            labels[strays[start:stop]] = homes[tree.query(summaries.mean[strays[start:stop]])[1]]
+    if stray.any():
+        nearest = nearest_of(summaries.mean[~stray], summaries.mean[stray], np.ones(summaries.dimensions))
+        labels[stray] = labels[~stray][nearest]
     return np.unique(labels, return_inverse=True)[1]

@@ -11,7 +11,8 @@ from dbcluster.clustering.dendrogram import from_joins
 from dbcluster.clustering.result import Clustering, Hierarchy, Request
 from dbcluster.errors import ClusterError
 from dbcluster.jit import kernel
-from dbcluster.spatial.distances import slices
+from dbcluster.parallel import slices
+from dbcluster.spatial.distances import steps_per_call
 from dbcluster.summaries import Summaries
 
 PIECES = 1024  # when Ward on all summaries would be slow, it runs on this many groups of them
@@ -73,8 +74,8 @@ def _iterate(summaries: Summaries, labels: Ints) -> Ints:
     for _ in range(MAX_ITERATIONS):
         centres = summaries.pooled(labels).mean
         moved, squared = np.zeros_like(labels), np.full(len(labels), np.inf)
-        for start, stop in slices(len(labels), centres.size):
-            _claim(summaries.mean[start:stop], centres, 0, moved[start:stop], squared[start:stop])
+        for part in slices(len(labels), steps_per_call(centres.size)):
+            _claim(summaries.mean[part], centres, 0, moved[part], squared[part])
         if not np.bincount(moved, minlength=len(centres)).all():
             break
         labels, before, sse = moved, sse, (summaries.weight * squared).sum()
