@@ -1,0 +1,1 @@
+FROM birch_fit('{{ ref("customers") }}', n_clusters := 3, group_by := 'region')

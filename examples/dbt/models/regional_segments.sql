@@ -1,0 +1,1 @@
+FROM birch_predict('{{ ref("customers") }}', '{{ ref("regional_model") }}')

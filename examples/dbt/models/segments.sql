@@ -1,0 +1,1 @@
+FROM birch_cluster('{{ ref("customers") }}', n_clusters := 3)
