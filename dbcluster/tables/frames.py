@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from dbcluster.errors import ClusterError
 from dbcluster.options import Roles
+from dbcluster.parallel import slices
 from dbcluster.tables.columns import Column, Selection, folded, listed, select, text_to_probe
 from dbcluster.tables.probe import MOST_ROWS, TextProbe
 from dbcluster.tables.reader import Arrays
@@ -42,13 +43,12 @@ class Frame:
 
     def select(self, roles: Roles) -> Selection:
         if texts := text_to_probe(self.columns, roles):
-            probe, first = TextProbe(texts), self.arrays(Selection(texts), slice(MOST_ROWS))
-            probe.add(pa.StructArray.from_arrays(first.values(), first.keys()))
-            if probe.numeric:
-                raise ClusterError(
-                    f"Numbers are stored as text in {listed(column.name for column in probe.numeric)}. "
-                    "Name the columns to use in features, and text among them is read as numbers."
-                )
+            probe = TextProbe(texts)
+            for part in slices(len(self), MOST_ROWS):
+                arrays = self.arrays(Selection(texts), part)
+                if probe.add(pa.StructArray.from_arrays(arrays.values(), arrays.keys())):
+                    break
+            probe.refuse_numbers(self.columns, roles)
         return select(self.columns, roles)
 
     def arrays(self, selection: Selection, part: slice) -> Arrays:
