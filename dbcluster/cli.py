@@ -1,0 +1,305 @@
+"""The command line. Each command imports what it needs, so that --help answers at once."""
+
+import csv
+import json
+import os
+import re
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from dbcluster.errors import ClusterError
+from dbcluster.options import METHODS, METRICS, Options
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+app = typer.Typer(
+    help="Find clusters of any shape in DuckDB tables and files of any size.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+Database = Annotated[Path | None, Option(metavar="FILE", help="The DuckDB file that holds the tables.")]
+MemoryLimit = Annotated[str | None, Option(metavar="SIZE", help="DuckDB's memory limit, such as 1GB.")]
+Threads = Annotated[int | None, Option(min=1, metavar="N", help="Threads to use. Default: all cores.")]
+Replace = Annotated[bool, Option("--replace", help="Replace what exists, once the new output is complete.")]
+ReadOptions = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=VALUE", help="An option of DuckDB's file reader, such as skip=2. Repeatable."),
+]
+
+
+class Style(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+def _option(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text)
+
+
+@app.command()
+def label(
+    source: Annotated[
+        list[str],
+        Argument(help="A table, view or SELECT statement, or Parquet, CSV or JSON files or a glob."),
+    ],
+    into: Annotated[str, _option("NAME", "A table, a .parquet, .csv or .json file, or a folder/.")],
+    database: Database = None,
+    features: Annotated[
+        list[str] | None, _option("A,B", "Columns to cluster by. Default: the numeric ones.")
+    ] = None,
+    n_clusters: Annotated[
+        int | None, _option("N", "Number of clusters. Default: found from the data.")
+    ] = None,
+    threshold: Annotated[float | None, _option("T", "Largest diameter of a summary. Default: found.")] = None,
+    method: Annotated[
+        str | None, _option("NAME", f"{', '.join(METHODS)}. Default: {Options.method}.")
+    ] = None,
+    max_summaries: Annotated[int | None, _option("N", "Most summaries to keep, which bounds memory.")] = None,
+    standardize: Annotated[
+        bool | None, Option(help="Scale each feature to unit spread. Default: if their units differ.")
+    ] = None,
+    metric: Annotated[
+        str | None, _option("NAME", f"{' or '.join(METRICS)}. Default: {Options.metric}.")
+    ] = None,
+    n_neighbors: Annotated[int | None, _option("K", "The k of the nearest-neighbour graph.")] = None,
+    noise: Annotated[bool | None, Option("--noise", help="Label sparse background -1.")] = None,
+    weight: Annotated[str | None, _option("COLUMN", "Row weights, for aggregated tables.")] = None,
+    group_by: Annotated[list[str] | None, _option("A,B", "Cluster each group on its own.")] = None,
+    model: Annotated[str | None, _option("NAME", "Label with this stored model, instead of fitting.")] = None,
+    truth: Annotated[str | None, _option("COLUMN", "Known classes, to compare the clusters with.")] = None,
+    keep: Annotated[
+        list[str] | None, _option("A,B", "Columns to write beside the label. Default: all.")
+    ] = None,
+    replace: Replace = False,
+    read: ReadOptions = None,
+    report: Annotated[Path | None, _option("FILE", "Also write an HTML report.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
+    scheduler: Annotated[
+        str | None, _option("ADDRESS", "Run on this Dask cluster, from files to a folder/.")
+    ] = None,
+    memory_limit: MemoryLimit = None,
+    threads: Threads = None,
+) -> None:
+    """Cluster a table or files, and write the labelled rows.
+
+    Writes NAME, NAME_model, NAME_clusters and NAME_metrics: all four or none.
+    """
+    from rich.console import Console
+
+    from dbcluster import batch
+    from dbcluster.batch.destination import destination
+    from dbcluster.batch.tables import TableOutputs
+
+    to_tables = isinstance(destination(into), TableOutputs)
+    if to_tables and not database:
+        raise ClusterError(
+            f'"{into}" names a table, so add --database FILE. For a file, end it with .parquet, .csv or .json.'
+        )
+    if report:
+        from dbcluster.batch.page import check_page, write_page
+
+        check_page(report, replace)
+    rows, read_options = source[0] if len(source) == 1 else source, _read_options(read)
+    with ExitStack() as stack:
+        con = stack.enter_context(_connection(database, to_tables, memory_limit, threads))
+        summary = batch.label(
+            con,
+            rows,
+            into,
+            model=model,
+            truth=truth,
+            keep=_names(keep),
+            replace=replace,
+            read_options=read_options,
+            client=stack.enter_context(_client(scheduler)) if scheduler else None,
+            features=_names(features),
+            n_clusters=n_clusters,
+            threshold=threshold,
+            method=method,
+            max_summaries=max_summaries,
+            standardize=standardize,
+            metric=metric,
+            n_neighbors=n_neighbors,
+            noise=noise,
+            weight=weight,
+            group_by=_names(group_by),
+        )
+        if as_json:
+            print(summary.to_json())
+        elif sys.stdout.isatty():
+            Console().print(summary)
+        else:
+            print(summary)
+        if report:
+            write_page(con, into, report, None if keep is None else rows, read_options)
+
+
+@app.command()
+def sql(
+    query: Annotated[str, Argument(help="SQL statements, a .sql file, or - for standard input.")],
+    database: Database = None,
+    style: Annotated[
+        Style | None, Option("--format", help="json is an object a line. Default: table, or csv in a pipe.")
+    ] = None,
+    read_only: Annotated[bool, Option("--read-only", help="Open the database without write access.")] = False,
+    memory_limit: MemoryLimit = None,
+    threads: Threads = None,
+) -> None:
+    """Run SQL with birch_cluster and the other functions."""
+    from dbcluster.batch.statements import run_statements
+
+    if query == "-":
+        query = sys.stdin.read()
+    elif query.lower().endswith(".sql") and (os.path.exists(query) or " " not in query):
+        query = Path(query).read_text("utf-8-sig")
+    with _connection(database, not read_only, memory_limit, threads) as con:
+        run_statements(con, query, style or (Style.table if sys.stdout.isatty() else Style.csv))
+
+
+@app.command()
+def report(
+    name: Annotated[str, Argument(help="What the job was given as --into.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="The page to write. Default: NAME.html.")
+    ] = None,
+    database: Database = None,
+    source: Annotated[str | None, _option("NAME", "The job's source, if --keep left features out.")] = None,
+    read: ReadOptions = None,
+    replace: Replace = False,
+) -> None:
+    """Write an HTML page on the clusters of a finished job."""
+    from dbcluster.batch.formats import format_of
+    from dbcluster.batch.page import check_page, write_page
+
+    output = output or Path(
+        f"{Path(name.removesuffix(found.ending) if (found := format_of(name)) else name)}.html"
+    )
+    check_page(output, replace)
+    with _connection(database, writable=False) as con:
+        write_page(con, name, output, source, _read_options(read))
+    print(f"Wrote {output}")
+
+
+@app.command()
+def demo() -> None:
+    """Cluster a table of curved shapes, and draw the result."""
+    from rich.console import Console
+
+    from dbcluster.demo import run_demo
+
+    run_demo(Console())
+
+
+def main() -> None:
+    """Every failure that a user can cause ends here, as one message."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # tidy up as after Ctrl-C
+    try:
+        app(prog_name="dbcluster")
+    except Exception as error:
+        from duckdb import Error
+
+        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+            sys.exit(130)
+        if not isinstance(error, ClusterError | Error | OSError | UnicodeError):
+            raise
+        in_sql = sys.argv[1] == "sql"
+        message = str(error).removeprefix("Invalid Input Error: ")
+        sys.exit(f"Error: {message if in_sql else for_command_line(message)}")
+
+
+_WORDING = re.compile(
+    r"""(?P<name>"[^"\n]*")"""
+    r"|features := \[(?P<features>(?:'(?:[^']|'')*'(?:, )?)*)\]"
+    r"|standardize := (?P<standardize>true|false)"
+    r"|(?P<flag>\b(?:n_clusters|max_summaries|n_neighbors|group_by|read_options|replace=True)\b"
+    r"|^(?:features|weight|truth|keep|threshold|method|metric|standardize)\b(?= (?:must|names|is|would|'))"
+    r"|(?<=\bin )(?:features|keep)\b|(?<=\bout of )features\b"
+    r"|(?<=Leave out )(?:features|threshold|method|metric|standardize|noise)\b)"
+)
+
+
+def for_command_line(message: str) -> str:
+    """A message of the library, with its options spelt as flags. Quoted names stay as they are."""
+    import shlex
+
+    def flag(match: re.Match[str]) -> str:
+        if match["features"]:
+            names = next(csv.reader([match["features"]], quotechar="'", skipinitialspace=True))
+            return f"--features {shlex.quote(','.join(map(_listable, names)))}"
+        if match["standardize"]:
+            return "--standardize" if match["standardize"] == "true" else "--no-standardize"
+        if match["flag"]:
+            return "--" + match["flag"].removesuffix("=True").removesuffix("_options").replace("_", "-")
+        return match[0]
+
+    message = re.sub(r"(?<=, or )(all with )?false\b", r"\1standardize := false", message)
+    return _WORDING.sub(flag, message)
+
+
+@contextmanager
+def _connection(
+    database: Path | None, writable: bool, memory_limit: str | None = None, threads: int | None = None
+) -> Iterator["DuckDBPyConnection"]:
+    from tempfile import TemporaryDirectory
+
+    from dbcluster.db.register import connect
+
+    if database and not (writable or database.exists()):
+        raise ClusterError(f"There is no database {database}.")
+    with TemporaryDirectory(prefix="dbcluster-") as spill:
+        settings = {
+            "memory_limit": memory_limit,
+            "threads": threads,
+            "temp_directory": None if database else spill,
+        }
+        config = {name: value for name, value in settings.items() if value is not None}
+        with connect(database or ":memory:", read_only=bool(database) and not writable, config=config) as con:
+            con.execute("SET enable_progress_bar = false")
+            yield con
+
+
+def _client(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ClusterError("--scheduler needs Dask. Install it: pip install 'dbcluster[dask]'") from None
+    return Client(address)
+
+
+def _names(lists: list[str] | None) -> list[str] | None:
+    """Comma-separated names. One that holds a comma goes in double quotes."""
+    if lists is None:
+        return None
+    return [name for text in lists for name in next(csv.reader([text], skipinitialspace=True))]
+
+
+def _listable(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"' if re.search(r'^[ "]|,', name) else name
+
+
+def _read_options(pairs: list[str] | None) -> dict[str, Any]:
+    """Values are text, which DuckDB casts, or JSON lists and objects."""
+    options = {}
+    for pair in pairs or ():
+        name, equals, value = pair.partition("=")
+        if not (name and equals):
+            raise ClusterError(f'--read takes NAME=VALUE, such as skip=2, not "{pair}".')
+        try:
+            options[name] = json.loads(value) if value.startswith(("[", "{")) else value
+        except ValueError:
+            raise ClusterError(f'--read {name} takes a JSON list or object, as in ["NA", "-"].') from None
+    return options
