@@ -1,0 +1,173 @@
+"""Reads what a report shows from a batch job's outputs, in time that does not grow with the rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from dbcluster.arrays import Floats, Ints
+from dbcluster.db.names import identifier
+from dbcluster.db.register import sql_type
+from dbcluster.errors import ClusterError
+from dbcluster.features.rows import to_points
+from dbcluster.model import Model
+from dbcluster.tables.codes import Key
+from dbcluster.tables.columns import Column, folded
+from dbcluster.tables.model_rows import check_table, from_rows
+from dbcluster.tables.models import StoredModel, select_for, shared_features
+from dbcluster.tables.reader import RowReader
+from dbcluster.tables.results import METRIC, PROFILE
+
+DETAILED_GROUPS = 6
+SCANNED_VALUES = 50_000_000  # a sample takes a scan, so larger tables are drawn from the model
+SAMPLE_ROWS, SAMPLE_VALUES = 20_000, 2_000_000
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """SQL, as it stands after FROM."""
+
+    rows: str
+    model: str
+    clusters: str
+    metrics: str
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """The points to draw, in the dimensions and original units of the model."""
+
+    points: Floats
+    labels: Ints
+    weights: Floats | None = None  # only summaries have them
+
+
+@dataclass(frozen=True)
+class Detail:
+    model: Model
+    clusters: list[Record]  # rows of cluster_profile, largest first
+    cloud: Cloud
+
+
+@dataclass(eq=False)
+class Group:
+    key: Key
+    metrics: dict[str, Record] = field(default_factory=dict)
+    n_clusters: int = 0
+    detail: Detail | None = None
+
+    @property
+    def rows(self) -> int:
+        return max(metric["rows_used"] or 0 for metric in self.metrics.values())
+
+    def value(self, metric: str) -> float | None:
+        return self.metrics.get(metric, {}).get("value")
+
+
+@dataclass(frozen=True)
+class Findings:
+    group_by: Sequence[str]
+    groups: list[Group]  # largest first; a table without groups is one
+    dates: frozenset[str]  # the columns, folded, whose numbers are seconds since 1970
+
+
+def read_findings(con: duckdb.DuckDBPyConnection, outputs: Outputs) -> Findings:
+    try:
+        return _Reader(con, outputs).findings()
+    except (duckdb.CatalogException, duckdb.BinderException, duckdb.IOException) as error:
+        raise ClusterError(
+            "A report needs the labelled rows, the model, the clusters and the metrics as `dbcluster label` "
+            f"wrote them. {str(error).splitlines()[0]}"
+        ) from error
+
+
+class _Reader:
+    def __init__(self, con: duckdb.DuckDBPyConnection, outputs: Outputs) -> None:
+        self._con, self._outputs = con, outputs
+        check_table(self._table(f"FROM {outputs.model} LIMIT 0"))
+        first = self._table(f"SELECT group_by FROM {outputs.model} LIMIT 1")
+        self._group_by: list[str] = first["group_by"][0].as_py() if len(first) else []
+        # Keys are compared as text, which is the same in a table and in a file of any format.
+        texts = [f"{identifier(name)}::VARCHAR" for name in self._group_by]
+        self._key = f"[{', '.join(texts)}]::VARCHAR[]"
+        self._in_group = " AND ".join(f"{text} IS NOT DISTINCT FROM ?" for text in texts) or "true"
+        described = con.execute(f"DESCRIBE FROM {outputs.rows}").fetchall()
+        self._columns = [Column(name, kind) for name, kind, *_ in described]
+
+    def findings(self) -> Findings:
+        groups = self._groups()
+        detailed = [group for group in groups if group.n_clusters or not self._group_by][:DETAILED_GROUPS]
+        scanned_rows = len(detailed) * sum(group.rows for group in groups)
+        for group in detailed:
+            group.detail = self._detail(group, scanned_rows)
+        dates = [folded(each.name) for each in self._columns if each.type.startswith(("DATE", "TIMESTAMP"))]
+        return Findings(self._group_by, groups, frozenset(dates))
+
+    def _groups(self) -> list[Group]:
+        groups: dict[Key, Group] = {}
+        query = f"SELECT {self._key} AS key, {_typed(METRIC)} FROM {self._outputs.metrics}"
+        for metric in self._table(query).to_pylist():
+            key = tuple(metric["key"])
+            groups.setdefault(key, Group(key)).metrics[metric["metric"]] = metric
+        query = f"SELECT {self._key}, count(*) FROM {self._outputs.clusters} GROUP BY 1"
+        counts = {tuple(key): count for key, count in self._con.execute(query).fetchall()}
+        for key, group in groups.items():
+            group.n_clusters = counts.get(key, 0)
+        return sorted(groups.values(), key=lambda group: -group.rows)
+
+    def _detail(self, group: Group, scanned_rows: int) -> Detail | None:
+        stored = from_rows(self._table(f"FROM {self._outputs.model} WHERE {self._in_group}", group.key))
+        if not stored or not stored[0].model.digest.n_rows:
+            return None
+        model = stored[0].model
+        clusters = self._table(
+            f"SELECT cluster_id::INTEGER AS cluster_id, {_typed(PROFILE)} FROM {self._outputs.clusters} "
+            f"WHERE {self._in_group} ORDER BY size DESC, cluster_id",
+            group.key,
+        )
+        numeric = [feature.name for feature in model.digest.space.features if feature.width]
+        if len(clusters) and [*map(folded, clusters["features"][0].as_py())] != [*map(folded, numeric)]:
+            raise ClusterError("The clusters were profiled on other features than the model's. Label anew.")
+        summaries = model.digest.summaries
+        quick = scanned_rows * summaries.dimensions <= SCANNED_VALUES
+        sample = self._sample(stored, group.key) if quick else None
+        cloud = sample or Cloud(summaries.mean, model.clustering.labels, summaries.weight)
+        return Detail(model, clusters.to_pylist(), cloud)
+
+    def _sample(self, stored: list[StoredModel], key: Key) -> Cloud | None:
+        features, categories = shared_features(stored)
+        try:
+            selection = select_for(stored, self._columns)
+        except ClusterError:
+            return None  # the features were not kept beside the label
+        space = stored[0].model.digest.space
+        size = min(max(SAMPLE_VALUES // len(space.scale), 1000), SAMPLE_ROWS)
+        values = ", ".join(f"{identifier(each.name)}::{each.carried_as}" for each in selection.features)
+        table = self._table(
+            f"FROM (SELECT cluster_id::INTEGER, {values} FROM {self._outputs.rows} "
+            f"WHERE cluster_id IS NOT NULL AND {self._in_group}) "
+            f"USING SAMPLE reservoir({size} ROWS) REPEATABLE (0)",
+            key,
+        )
+        if not len(table):
+            return None
+        labels, *columns = (column.combine_chunks() for column in table.columns)
+        arrays = {each.name: column for each, column in zip(selection.features, columns, strict=True)}
+        reader = RowReader(selection, features, categories, frozen=True, from_model=True)
+        points = to_points(reader.read(arrays), space.metric, len(reader.vocabulary.values))
+        points = np.asarray(points[:, : len(space.scale)], np.float64)  # without the unseen categories
+        finite = np.isfinite(points).all(axis=1)
+        return Cloud(points[finite], labels.to_numpy()[finite]) if finite.any() else None
+
+    def _table(self, query: str, parameters: Key = ()) -> pa.Table:
+        return self._con.sql(query, params=parameters).to_arrow_table()
+
+
+def _typed(shape: pa.StructType) -> str:
+    """The columns of a result in their own types, which a CSV file does not keep."""
+    return ", ".join(f'"{field.name}"::{sql_type(field.type)} AS "{field.name}"' for field in shape)
