@@ -8,9 +8,10 @@ import numpy as np
 
 from dbcluster.arrays import Floats
 from dbcluster.clustering import NOISE, cluster
+from dbcluster.clustering.resolution import refuse_merged_groups, unrounded
 from dbcluster.clustering.result import Clustering
 from dbcluster.features.space import Space
-from dbcluster.options import Options
+from dbcluster.options import GRAPH_METHODS, Options
 from dbcluster.summaries import Summaries
 
 
@@ -47,7 +48,12 @@ class Model:
     @classmethod
     def of(cls, digest: Digest, options: Options) -> Model:
         """Run the global step."""
-        clustering = cluster(digest.scaled, options)
+        summaries = digest.scaled
+        if options.n_clusters is None and digest.threshold > (options.threshold or 0):
+            refuse_merged_groups(summaries)
+        if options.method in GRAPH_METHODS:
+            summaries = unrounded(summaries, digest.space.scalars)
+        clustering = cluster(summaries, options)
         return cls(options, digest, clustering, int(clustering.labels.max(initial=NOISE)) + 1)
 
     @property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from dataclasses import dataclass, fields
 from decimal import Decimal
 from numbers import Real
@@ -10,18 +11,8 @@ from typing import Any
 
 from dbcluster.errors import ClusterError
 
-METHODS = (
-    "chameleon",
-    "karypis",
-    "shatovska",
-    "ward",
-    "single",
-    "complete",
-    "average",
-    "cure",
-    "kmeans",
-    "rock",
-)
+GRAPH_METHODS = ("chameleon", "karypis", "shatovska", "rock")
+METHODS = (*GRAPH_METHODS, "ward", "single", "complete", "average", "cure", "kmeans")
 METRICS = ("euclidean", "cosine")
 
 MAX_DIMENSIONS = 8192
@@ -68,7 +59,8 @@ class Options:
             raise ClusterError("standardize would change the angles that metric 'cosine' measures. Drop one.")
         if self.n_clusters and self.max_summaries and self.n_clusters > self.max_summaries:
             raise ClusterError(
-                f"n_clusters ({self.n_clusters}) is over max_summaries ({self.max_summaries}). Raise max_summaries."
+                f"n_clusters ({self.n_clusters}) is over max_summaries ({self.max_summaries}). "
+                "Raise max_summaries."
             )
 
     def budget(self, dimensions: int) -> int:
@@ -122,6 +114,10 @@ def split_options(**values: Any) -> tuple[Options, Roles]:
     return Options.given(**values), Roles(**roles)
 
 
+def folded(name: str) -> str:
+    return name.encode().lower().decode()  # DuckDB ignores the case of ASCII letters only
+
+
 def _is_number(value: Any) -> bool:
     return isinstance(value, Real | Decimal) and not isinstance(value, bool) and math.isfinite(value)
 
@@ -156,8 +152,8 @@ def _names(option: str, value: Any) -> tuple[str, ...]:
         raise ClusterError(
             f"{option} must be a list of column names, such as ['x', 'y'], not {_shown(value)}."
         )
-    folded = [name.lower() for name in names]
-    if twice := [name for name in names if folded.count(name.lower()) > 1]:
+    counts = Counter(map(folded, names))
+    if twice := [name for name in names if counts[folded(name)] > 1]:
         raise ClusterError(f'{option} names "{twice[0]}" twice.')
     return tuple(names)
 

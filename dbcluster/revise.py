@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from dbcluster.arrays import Floats
 from dbcluster.birch.tree import CFTree
 from dbcluster.clustering import NOISE
 from dbcluster.errors import ClusterError
+from dbcluster.features.scaling import choose_scaling, needs_survey
 from dbcluster.features.space import Space, in_order, moved
+from dbcluster.features.survey import Survey
 from dbcluster.model import Digest, Model
 from dbcluster.options import Options
 from dbcluster.spatial.neighbors import nearest_of
@@ -42,27 +43,34 @@ def with_ids_of(old: Model, new: Model) -> Model:
 
 def merge_models(models: Sequence[Model]) -> Model:
     """One model of all their rows. It has the first one's options, and the largest budget."""
+    if len(models) == 1:
+        return models[0]
     options = models[0].options
     if any(model.options.max_summaries for model in models):
         options = replace(options, max_summaries=max(model.max_summaries for model in models))
     if len({model.options.n_clusters for model in models}) > 1:
         options = replace(options, n_clusters=None)
+    if len({model.options.standardize for model in models}) > 1:
+        choices = {model.digest.space.standardized for model in models if model.digest.n_rows}
+        if len(choices) > 1:
+            raise ClusterError(
+                "One model is standardized and another is not. "
+                "Fit all with standardize := true, or all with false."
+            )
+        options = replace(options, standardize=any(choices))
     return Model.of(merge_digests([model.digest for model in models], options), options)
 
 
 def merge_digests(digests: Sequence[Digest], options: Options) -> Digest:
-    """The result depends on the order of the digests, as a fit does on the order of the rows."""
+    """The scales are chosen anew for all the rows. The result depends on the order, as a fit's does."""
     n_rows, n_skipped = sum(each.n_rows for each in digests), sum(each.n_skipped for each in digests)
     filled = [digest for digest in digests if len(digest.summaries)] or digests[:1]
     filled = [_aligned(digest, filled[0].space) for digest in filled]
     if len(filled) == 1:
         return replace(filled[0], n_skipped=n_skipped)
-    space = _common_space(filled)
-    rescaled = any(
-        not np.array_equal(each.space.scale[: space.numbers], space.scale[: space.numbers]) for each in filled
-    )
-    threshold = (options.threshold or 0.0) if rescaled else min(digest.threshold for digest in filled)
-    tree = CFTree(space.scale, threshold, options.budget(len(space.scale)))
+    space = _common_space(filled, options)
+    # Under a threshold that a budget forced, the fine summaries of dense regions would be merged away.
+    tree = CFTree(space.scale, options.threshold or 0.0, options.budget(len(space.scale)))
     tree.add_summaries(Summaries.concatenate([moved(each.summaries, each.space, space) for each in filled]))
     return Digest.of(space, tree.summaries, tree.threshold, n_rows, n_skipped)
 
@@ -80,39 +88,28 @@ def _aligned(digest: Digest, like: Space) -> Digest:
         )
     if space.metric != like.metric:
         raise ClusterError("The models have different metrics. Fit all with the same metric.")
-    if space.standardized != like.standardized:
-        raise ClusterError(
-            "One model is standardized and another is not. Fit all with standardize := true, or all with false."
-        )
     place = {name.lower(): i for i, name in enumerate(space.dimension_names[: space.numbers])}
     order = [place[name.lower()] for name in like.dimension_names[: like.numbers]]
     order += range(space.numbers, len(space.scale))
     spelling = {feature.name.lower(): feature.name for feature in like.features}
-    categories = tuple((spelling[name.lower()], value) for name, value in space.categories)
-    space = replace(like, categories=categories, scale=space.scale[order])
+    space = replace(
+        space,
+        features=like.features,
+        categories=tuple((spelling[name.lower()], value) for name, value in space.categories),
+        scale=space.scale[order],
+        levels={spelling[name.lower()]: levels for name, levels in space.levels.items()},
+    )
     return replace(digest, space=space, summaries=digest.summaries.along(order))
 
 
-def _common_space(digests: Sequence[Digest]) -> Space:
+def _common_space(digests: Sequence[Digest], options: Options) -> Space:
     first = digests[0].space
-    categories = in_order(
-        list({each for digest in digests for each in digest.space.categories}), first.features
-    )
-    space = first.with_categories(categories)
-    scales = np.array([digest.space.scale[: first.numbers] for digest in digests])
-    if (scales == scales[0]).all():
-        return space
-    pooled = _pooled_scale(digests, scales) if first.standardized else scales.max(axis=0)
-    return replace(space, scale=np.append(pooled, space.scale[first.numbers :]))
-
-
-def _pooled_scale(digests: Sequence[Digest], scales: Floats) -> Floats:
-    """The spread of all rows, from each model's scale and centre. So wild values stay out of it, as in a fit."""
-    numbers = scales.shape[1]
-    totals = Summaries.concatenate([digest.summaries.along(range(numbers)).total() for digest in digests])
-    median = np.array([np.median(digest.summaries.mean[:, :numbers], axis=0) for digest in digests])
-    within = np.where(totals.ssd > 0, scales, 0.0)
-    centre = np.clip(totals.mean, median - 3 * scales, median + 3 * scales)
-    pooled = Summaries(totals.weight, centre, within**2 * totals.weight[:, None]).total()
-    spread = np.sqrt(pooled.ssd[0] / pooled.weight[0])
-    return np.where(spread > 0, spread, 1.0)
+    if not needs_survey(first.features, options.standardize, first.metric):
+        return first
+    survey = Survey(first.numbers)
+    for digest in digests:
+        survey.recall(digest.space, digest.summaries)
+    decided = first.standardized if options.threshold else None
+    categories = list({each for digest in digests for each in digest.space.categories})
+    scaling = choose_scaling(survey, first.features, options.standardize, decided)
+    return scaling.space(first.features, in_order(categories, first.features), first.metric)

@@ -61,10 +61,10 @@ def tag_structure(row_type: str, purpose: str, roles: str) -> str:
         named = Roles(**json.loads(roles))
     except ClusterError:
         named = Roles()
-    extras = [name for name in columns if name not in MODEL.names]
+    extras = [name for name in columns if name not in MODEL.names and columns[name].is_plain]
     wanted = extras if purpose == "models" else map(folded, named.group_by)
     types = {columns[name].name: columns[name].type for name in wanted if name in columns}
     if purpose == "clusters":
         label = columns.get(folded(named.label or ""))
-        types["cluster_id"] = label.type if label else "INTEGER"
+        types["cluster_id"] = label.type if label and label.is_plain else "VARCHAR"
     return json.dumps(types | {PRIVATE: "BOOLEAN"})

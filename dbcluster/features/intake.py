@@ -13,6 +13,7 @@ from dbcluster.features.scaling import Scaling, choose_scaling, needs_survey
 from dbcluster.features.space import Category, Feature, Space, number_names
 from dbcluster.features.survey import Survey
 from dbcluster.options import Options
+from dbcluster.summaries import Summaries
 
 SMALLEST = 1e-100  # squares of smaller values underflow
 
@@ -40,13 +41,28 @@ class Intake:
         self.categories = list(space.categories) if space else []
         self.numbers = sum(feature.width for feature in features)
         self.rows = self.skipped = 0
-        self.survey = None
+        self.survey: Survey | None = None
         self._settled = Scaling(np.ones(self.numbers), 1.0, False)
         self._sized = False
+        self._decided: bool | None = None
         if space:
-            self._settled = Scaling(space.scale[: self.numbers], space.category_scale, space.standardized)
+            scale = space.scale[: self.numbers]
+            self._settled = Scaling(scale, space.category_scale, space.standardized, space.levels)
         elif needs_survey(features, options.standardize, options.metric):
             self.survey = Survey(self.numbers)
+
+    def resume(self, space: Space, summaries: Summaries) -> None:
+        """Let the scales follow a model's rows and the new ones together, where `space` had fixed them.
+
+        A model that is standardized stays so. A threshold is in the model's units, so it keeps those.
+        """
+        options = self.options
+        fixed = options.threshold and space.standardized
+        if len(summaries) and not fixed and needs_survey(self.features, options.standardize, options.metric):
+            self.survey = Survey(self.numbers)
+            self.survey.recall(space, summaries)
+            if options.threshold or space.standardized:
+                self._decided = space.standardized
 
     def admit(self, rows: Rows) -> tuple[Floats, Floats | None, Bools | None]:
         """The points and weights of the usable rows, and which rows those are (None for all)."""
@@ -93,14 +109,12 @@ class Intake:
         """The space as the rows so far suggest it."""
         options, scaling = self.options, self._settled
         if self.survey:
-            scaling = choose_scaling(self.survey, self.features, options.standardize)
-        if scaling.extremes and options.threshold:
-            if final:
-                narrow, wide = (number_names(self.features)[column] for column in scaling.extremes)
-                raise ClusterError(
-                    f'"{narrow}" and "{wide}" are in plainly different units, so a threshold is ambiguous. '
-                    "Set standardize := true to measure it in standard deviations, or false to use the raw values."
-                )
-            scaling = self._settled
-        scale = np.append(scaling.scale, np.full(len(self.categories), scaling.category_scale))
-        return Space(self.features, tuple(self.categories), scale, scaling.standardized, options.metric)
+            decided = False if options.threshold else self._decided
+            scaling = choose_scaling(self.survey, self.features, options.standardize, decided)
+        if final and scaling.extremes and options.threshold and self._decided is None:
+            narrow, wide = (number_names(self.features)[column] for column in scaling.extremes)
+            raise ClusterError(
+                f'"{narrow}" and "{wide}" are in plainly different units, so a threshold is ambiguous. Set '
+                "standardize := true to measure it in standard deviations, or false to use the raw values."
+            )
+        return scaling.space(self.features, self.categories, options.metric)

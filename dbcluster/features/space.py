@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from dbcluster.arrays import Floats
 from dbcluster.summaries import Summaries
 
 Category = tuple[str, str | None]  # a feature's name, and one of its values
+Levels = Mapping[str, tuple[float, ...]]  # by feature name: the sorted values of a flag, rating or year
 
 
 @dataclass(frozen=True)
@@ -35,11 +37,18 @@ class Space:
     scale: Floats  # distances are Euclidean once each dimension is divided by its scale
     standardized: bool
     metric: str
+    levels: Levels = field(default_factory=dict)  # summaries blur them, and rescaling needs them
 
     @property
     def numbers(self) -> int:
         """How many dimensions come before the categories."""
         return len(self.scale) - len(self.categories)
+
+    @property
+    def scalars(self) -> list[int]:
+        """The dimensions that are columns of their own."""
+        ends = accumulate(feature.width for feature in self.features)
+        return [end - 1 for end, feature in zip(ends, self.features, strict=True) if feature.kind == "number"]
 
     @property
     def category_scale(self) -> float:

@@ -17,7 +17,7 @@ from dbcluster.summaries import as_counts
 
 WITNESSES = 256  # evenly weighted rows that stand for each cluster
 CORE_WITNESSES = 8  # the core distance is to these nearest ones: 3% of a cluster
-LEAST_CLUSTER = 10  # rows; a smaller cluster is judged as outliers of the nearest real one
+LEAST_CLUSTER = 10  # rows, or more beside large clusters; fewer are outliers of the nearest real cluster
 ORDINARY = 1.2  # within this many typical distances, any near summary serves as the nearest
 
 
@@ -26,7 +26,8 @@ def neighbourhoods(model: Model) -> Floats:
     summaries, labels = as_counts(model.digest.scaled), model.clustering.labels
     weight = summaries.weight
     size = np.bincount(labels + 1, weight)[labels + 1]
-    solid = (labels >= 0) & (size >= LEAST_CLUSTER)
+    usual_size = np.average(size, weights=weight)
+    solid = (labels >= 0) & (size >= max(LEAST_CLUSTER, np.sqrt(usual_size) / 2))
     if not solid.any():
         labels, size, solid = np.zeros_like(labels), np.full_like(size, weight.sum()), np.ones_like(solid)
 

@@ -1,15 +1,19 @@
 """Small integers for the values of group, label and category columns."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from decimal import Context, Decimal
 from typing import Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dbcluster.arrays import Ints
 
 Value = TypeVar("Value", bound=Hashable)
 Key = tuple[str | None, ...]  # values are compared as text, so that INTEGER 7 and BIGINT 7 are one group
+
+_EVERY_DIGIT = Context(prec=80)
 
 
 class Codes(Generic[Value]):
@@ -32,8 +36,30 @@ class Codes(Generic[Value]):
 
 def distinct(array: pa.Array) -> tuple[list[str | None], Ints]:
     """The array's values as text, each once, and each row's place among them."""
+    if pa.types.is_nested(array.type):
+        array = pa.array(
+            [None if each is None else str(each) for each in array.to_pylist()], pa.large_string()
+        )
+    elif pa.types.is_floating(array.type):
+        array = pc.add(array, pa.scalar(0, array.type))  # -0 becomes 0
     encoded = array.dictionary_encode(null_encoding="encode")
-    return encoded.dictionary.cast(pa.large_string()).to_pylist(), encoded.indices.to_numpy()
+    return as_text(encoded.dictionary), encoded.indices.to_numpy()
+
+
+def as_text(array: pa.Array) -> list[str | None]:
+    """Equal values have one text, whatever their types' digits or time zone."""
+    kind = array.type
+    if pa.types.is_timestamp(kind) and kind.tz:
+        array = array.cast(pa.timestamp(kind.unit, "UTC"))
+    text = array.cast(pa.large_string())
+    if pa.types.is_temporal(kind):
+        text = pc.replace_substring_regex(
+            text, r"(?: 00:00:00(?:\.0+)?$|\.0+(Z?)$|(\.\d*?)0+(Z?)$)", r"\2\1\3"
+        )
+    values: list[str | None] = text.to_pylist()
+    if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        return [value and f"{Decimal(value).normalize(_EVERY_DIGIT):f}" for value in values]
+    return values
 
 
 def distinct_keys(arrays: Sequence[pa.Array]) -> tuple[list[Key], Ints]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from dbcluster.errors import ClusterError
-from dbcluster.options import Roles
+from dbcluster.options import Roles, folded
 
 OUTPUTS = ("cluster_id", "outlier_score")
 
@@ -18,8 +18,8 @@ _KEY_WORDS = ("id", "key", "pk", "fk", "uid", "uuid", "guid", "idx")
 # Keys written as one word. Their stems are listed, since many plain words end like them.
 _KEY_NAME = re.compile(
     r"index|level_\d+|__index_level_\d+__|unnamed: ?\d+|row_?(?:id|no|num|number|names?)"
-    r"|(?:.*_)?(?:account|client|cust|customer|device|employee|event|geoname|item|member|movie|object|order|part"
-    r"|passenger|patient|person|product|record|row|session|store|student|supp|transaction|user)(?:id|key)"
+    r"|(?:.*_)?(?:account|client|cust|customer|device|employee|event|geoname|item|member|movie|object|order"
+    r"|part|passenger|patient|person|product|record|row|session|store|student|supp|transaction|user)(?:id|key)"
 )
 
 
@@ -56,6 +56,19 @@ class Column:
         return bool(re.fullmatch(r"BOOLEAN|DATE|TIME|TIMESTAMP(?:_M?N?S| WITH TIME ZONE)?", self.type))
 
     @property
+    def is_plain(self) -> bool:
+        """Whether its values keep their identity as text, in Arrow and in DuckDB alike."""
+        number = self.is_number and self.type not in ("UHUGEINT", "BIGNUM")
+        return number or self.is_text or self.is_enum or self.is_ordered or self.type in ("UUID", '"NULL"')
+
+    @property
+    def is_key(self) -> bool:
+        """Whole numbers or text under a key's name, or a list of whole numbers such as tag_ids."""
+        if self.is_vector:
+            return bool(re.match(_WHOLE, self.type)) and Column(self.name.removesuffix("s"), "").has_key_name
+        return (self.is_text or bool(re.fullmatch(_WHOLE, self.type))) and self.has_key_name
+
+    @property
     def has_key_name(self) -> bool:
         words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+", self.name) or [""]
         return (
@@ -70,8 +83,10 @@ class Column:
         if self.is_vector:
             element, length = self.type.split("[")
             return f"{'FLOAT' if element == 'FLOAT' else 'DOUBLE'}[{length}"
-        if self.type.startswith(("DECIMAL", "BIGNUM", "UHUGEINT")) and self.is_number:
-            return "HUGEINT" if re.fullmatch(r"DECIMAL\(\d+, ?0\)", self.type) else "DOUBLE"
+        if self.type in ("BIGNUM", "UHUGEINT") or re.fullmatch(
+            r"DECIMAL\((\d|1[0-8]), ?[1-9]\d*\)", self.type
+        ):
+            return "DOUBLE"  # longer and whole decimals may be keys, and keep every digit
         return self.type if self.is_number or self.is_ordered else "VARCHAR"
 
 
@@ -100,6 +115,10 @@ def select(columns: Sequence[Column], roles: Roles) -> Selection:
     group_by = tuple(find(columns, name, "group_by") for name in roles.group_by)
     if weight and not (weight.is_number or weight.is_text):
         raise ClusterError(f'weight must name a column of numbers, and "{weight.name}" is {weight.type}.')
+    if odd := [column for column in group_by if not column.is_plain]:
+        raise ClusterError(
+            f'group_by names "{odd[0].name}", which is {odd[0].type}. Cast it to VARCHAR first.'
+        )
     if roles.features is None:
         features = _default_features(columns, roles)
     else:
@@ -109,7 +128,8 @@ def select(columns: Sequence[Column], roles: Roles) -> Selection:
             column.is_number or column.is_vector or column.is_ordered or column.is_text or column.is_enum
         ):
             raise ClusterError(
-                f'The feature "{column.name}" is {column.type}. Cast it to a number, a list of numbers or text.'
+                f'The feature "{column.name}" is {column.type}. '
+                "Cast it to a number, a list of numbers or text."
             )
     return Selection(features, roles.features is None, weight, group_by, label, truth)
 
@@ -122,6 +142,8 @@ def find(columns: Sequence[Column], name: str, option: str) -> Column:
     names = [column.name for column in columns]
     close = get_close_matches(name, names, 1)
     hint = f'Did you mean "{close[0]}"?' if close else f"Its columns are {listed(names)}."
+    if "," in name:
+        hint = f"Several columns take a list: {_list_literal(part.strip() for part in name.split(','))}."
     raise ClusterError(f'{option} names the column "{name}", which the source does not have. {hint}')
 
 
@@ -131,12 +153,7 @@ def candidates(columns: Sequence[Column], roles: Roles) -> list[Column]:
     unnamed = [column for column in columns if re.fullmatch(r"column\d+", column.name)]
     if unnamed == list(columns[:1]) and len(columns) > 1:  # a data frame's index, saved under an empty header
         taken |= {column.name for column in unnamed if re.fullmatch(_WHOLE, column.type)}
-    return [
-        column
-        for column in columns
-        if folded(column.name) not in taken
-        and not (column.has_key_name and (column.is_text or re.fullmatch(_WHOLE, column.type)))
-    ]
+    return [column for column in columns if folded(column.name) not in taken and not column.is_key]
 
 
 def text_to_probe(columns: Sequence[Column], roles: Roles) -> tuple[Column, ...]:
@@ -155,10 +172,6 @@ def refuse_outputs(columns: Sequence[Column], outputs: Sequence[str]) -> None:
         )
 
 
-def folded(name: str) -> str:
-    return name.encode().lower().decode()  # DuckDB ignores the case of ASCII letters only
-
-
 def listed(names: Iterable[str], most: int = 12) -> str:
     quoted = [f'"{name}"' for name in names]
     return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if len(quoted) > most else "")
@@ -166,7 +179,11 @@ def listed(names: Iterable[str], most: int = 12) -> str:
 
 def features_option(names: Iterable[str]) -> str:
     """The option as a user would type it."""
-    return "features := [" + ", ".join("'" + name.replace("'", "''") + "'" for name in names) + "]"
+    return f"features := {_list_literal(names)}"
+
+
+def _list_literal(names: Iterable[str]) -> str:
+    return "[" + ", ".join("'" + name.replace("'", "''") + "'" for name in names) + "]"
 
 
 def _default_features(columns: Sequence[Column], roles: Roles) -> tuple[Column, ...]:

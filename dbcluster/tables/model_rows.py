@@ -15,6 +15,7 @@ from dbcluster.features.space import Feature, Space
 from dbcluster.model import Digest, Model
 from dbcluster.options import MAX_SUMMARIES, Options
 from dbcluster.summaries import Summaries
+from dbcluster.tables.codes import as_text
 from dbcluster.tables.columns import folded, listed
 from dbcluster.tables.models import StoredModel
 from dbcluster.tables.results import MODEL, Result, in_lists, stacked
@@ -45,7 +46,7 @@ def from_rows(table: pa.Table) -> list[StoredModel]:
     try:
         columns = {field.name: table[names[field.name]].cast(field.type).combine_chunks() for field in MODEL}
         extra = [name for key, name in names.items() if key not in columns]
-        tags = {name: _as_text(table[name]) for name in extra}
+        tags = {name: _tags(table[name]) for name in extra}
         plain = {name: columns[name].to_pylist() for name in _PLAIN.names}
         return [
             _stored(
@@ -59,7 +60,7 @@ def from_rows(table: pa.Table) -> list[StoredModel]:
     except (ValueError, TypeError, KeyError, AttributeError, pa.ArrowException) as error:
         raise ClusterError(
             f"The model is damaged ({error}). Restore it from a copy, or fit it again. "
-            "A model keeps its types in a table or a Parquet file, but not in CSV."
+            "A model keeps its types in a table or a Parquet file, but not in CSV or JSON."
         ) from error
 
 
@@ -102,18 +103,20 @@ def _plain_values(stored: StoredModel) -> dict[str, Any]:
         "cpcc": cpcc(model.clustering.hierarchy, digest.scaled),
         "next_cluster_id": model.next_id,
         "options": vars(model.options) | {"weight": stored.weight},
-        "feature_types": [vars(feature) for feature in space.features],
+        "feature_types": [
+            vars(each) | {"levels": space.levels.get(each.name, ())} for each in space.features
+        ],
         "vocabulary": space.categories,
         "scales": space.scale,
     }
 
 
-def _as_text(column: pa.ChunkedArray) -> list[str | None]:
-    return (
-        [None] * len(column)
-        if pa.types.is_nested(column.type)
-        else column.cast(pa.large_string()).to_pylist()
-    )
+def _tags(column: pa.ChunkedArray) -> list[str | None]:
+    """A column that has no text is no group's key, and is left out of results."""
+    try:
+        return as_text(column.combine_chunks())
+    except pa.ArrowException:
+        return [None] * len(column)
 
 
 def _require(holds: Any, what: str) -> None:
@@ -128,6 +131,7 @@ def _stored(
     _require(
         min(row["n_rows"], row["n_skipped"]) >= 0 and 0 <= row["threshold"] < 1e150, "counts or threshold"
     )
+    _require(None not in (row["method"], row["metric"], row["standardized"]), "options")
     weight = row["options"].pop("weight")
     options = Options.given(**row["options"], method=row["method"], metric=row["metric"])
     space = _space(row, options)
@@ -147,9 +151,10 @@ def _stored(
 
 
 def _space(row: dict[str, Any], options: Options) -> Space:
-    features = tuple(
-        Feature(name, **rest) for name, rest in zip(row["features"], row["feature_types"], strict=True)
-    )
+    types = list(zip(row["features"], row["feature_types"], strict=True))
+    features = tuple(Feature(name, each["kind"], each["width"], each["decimal_mark"]) for name, each in types)
+    levels = {name: tuple(each["levels"]) for name, each in types if each["levels"]}
+    _require(all(np.all(np.abs(np.array(each, float)) <= LARGEST) for each in levels.values()), "levels")
     for feature in features:
         widths = {"number": feature.width == 1, "vector": feature.width > 0, "category": feature.width == 0}
         _require(
@@ -166,7 +171,7 @@ def _space(row: dict[str, Any], options: Options) -> Space:
     scale = np.array(row["scales"], float)
     dimensions = sum(feature.width for feature in features) + len(categories)
     _require(len(scale) == dimensions and np.all((scale > 1e-150) & (scale < 1e150)), "scales")
-    return Space(features, categories, scale, bool(row["standardized"]), options.metric)
+    return Space(features, categories, scale, row["standardized"], options.metric, levels)
 
 
 def _summaries(rows: pa.StructArray, dimensions: int) -> Summaries:

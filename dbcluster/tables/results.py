@@ -40,7 +40,7 @@ MODEL = _record(
         threshold=_REAL, n_clusters=_INT, max_summaries=_INT, standardize=_FLAG, n_neighbors=_INT, noise=_FLAG,
         weight=_TEXT,
     ),
-    feature_types=pa.list_(_record(kind=_TEXT, width=_INT, decimal_mark=_TEXT)),
+    feature_types=pa.list_(_record(kind=_TEXT, width=_INT, decimal_mark=_TEXT, levels=_REALS)),
     vocabulary=pa.list_(_record(feature=_TEXT, value=_TEXT)),
     scales=_REALS,
     summaries=pa.list_(_record(n=_REAL, centroid=_REALS, ssd=_REALS, cluster_id=_INT, leaf=_INT)),

@@ -8,6 +8,7 @@ from dbcluster.arrays import Floats
 from dbcluster.errors import ClusterError
 
 NEARLY_ALL = 0.9  # of the values that are not marked as missing
+ENOUGH_WORDS = 20  # so many values without a number among them are no slip
 
 _MISSING = r"(?i)^(|na|n/a|n\.a\.|#n/a|nan|null|none|nil|missing|unknown|\\n|\?|\.|-+|\x{2013}|\x{2014})$"
 _DECORATION = r"^\+|[\s\x{a0}\x{202f}]*[$€£¥%][\s\x{a0}\x{202f}]*"
@@ -70,6 +71,10 @@ class TextNumbers:
         unsettled = not (self._seen_mark or self._known_mark)
         if unsettled and len(unclear := text.filter(pc.and_(fits["."], pc.match_substring(text, ",")))):
             self._refuse(unclear, "where the comma may mark decimals or thousands")
+        if self._known_mark and self.present >= ENOUGH_WORDS and not self.numbers:
+            raise ClusterError(
+                f'The model has "{self.name}" as a number, and the source as text. Cast it first.'
+            )
         mark = self.decimal_mark
         digits = pc.replace_substring_regex(pc.if_else(fits[mark], text, None), rf"[^-+\w{mark}]", "")
         return np.asarray(
