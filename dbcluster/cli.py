@@ -268,7 +268,7 @@ def _connection(
         }
         config = {name: value for name, value in settings.items() if value is not None}
         with connect(database or ":memory:", read_only=bool(database) and not writable, config=config) as con:
-            con.execute("SET enable_progress_bar = false")
+            con.execute("SET enable_progress_bar = false; SET python_enable_replacements = false")
             yield con
 
 

@@ -6,10 +6,10 @@ import glob
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
+from secrets import token_hex
 
 from dbcluster.batch.formats import PARQUET, Format, is_url
 from dbcluster.batch.outputs import SUFFIXES, refuse_source, refuse_taken
@@ -44,7 +44,8 @@ class FileOutputs:
         self._check_free()
         folder = self._paths["model"].parent
         folder.mkdir(parents=True, exist_ok=True)
-        self.staging = Path(tempfile.mkdtemp(".partial", self._staging_prefix, folder)).absolute()
+        self.staging = folder.absolute() / f"{self._staging_prefix}{token_hex(4)}.partial"
+        self.staging.mkdir()
         session.at_end(shutil.rmtree, self.staging, True)
 
     def write(self, session: Session, output: str, query: str) -> str | None:
@@ -59,14 +60,14 @@ class FileOutputs:
             self._move(output)
         folder = self.staging.parent
         _flush(folder)
-        for killed in folder.glob(glob.escape(self._staging_prefix) + "?" * 8 + ".partial"):
+        for killed in folder.glob(glob.escape(self._staging_prefix) + "[0-9a-f]" * 8 + ".partial"):
             shutil.rmtree(killed, ignore_errors=True)
 
     def published(self, output: str) -> str:
         path, file_format = self._paths[output], self._formats[output]
         if not path.exists():
             raise ClusterError(f"There is no file {path}. Name the destination of a finished job.")
-        return _reader(path, file_format)
+        return read_file(path, file_format)
 
     @property
     def _staging_prefix(self) -> str:
@@ -145,7 +146,7 @@ def part_path(staging: Path, number: int) -> Path:
 def copy(session: Session, query: str, path: Path, file_format: Format) -> str | None:
     """Write a file. Returns a FROM clause for it, if the format keeps the types."""
     session.rows(f"COPY ({query}) TO {literal(str(path))} ({file_format.copy_options})")
-    return _reader(path, file_format) if file_format.kind == "parquet" else None
+    return read_file(path, file_format) if file_format.kind == "parquet" else None
 
 
 def protect(patterns: Iterable[str], paths: Iterable[Path]) -> None:
@@ -168,7 +169,7 @@ def _matches(pattern: tuple[str, ...], parts: tuple[str, ...]) -> bool:
     return same and _matches(pattern[1:], parts[1:])
 
 
-def _reader(path: Path, file_format: Format) -> str:
+def read_file(path: Path, file_format: Format) -> str:
     whole = "" if file_format.kind == "parquet" else ", sample_size = -1"
     return f"{file_format.reader}({constant(glob.escape(str(path)))}, hive_partitioning = false{whole})"
 

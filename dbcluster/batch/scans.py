@@ -72,7 +72,9 @@ class Plan:
     def output(self, labelled: str) -> str:
         return f"SELECT {_names((*self.kept, LABEL))} FROM {labelled}"
 
-    def labelled(self, session: Session, rows: str, stored: Sequence[StoredModel], advance: Advance) -> str:
+    def labelled(
+        self, session: Session, rows: str, stored: Sequence[StoredModel], advance: Advance = int
+    ) -> str:
         """A FROM clause for the rows with their labels."""
         carried = replace(self.fitted, weight=None).columns
         labeller = TableLabeller(stored, carried)

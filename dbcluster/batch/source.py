@@ -31,7 +31,7 @@ class Files:
             return None
         names = [source] if isinstance(source, str | os.PathLike) else source
         if not (
-            names and isinstance(names, list | tuple) and all(isinstance(n, str | os.PathLike) for n in names)
+            isinstance(names, list | tuple) and names and all(isinstance(n, str | os.PathLike) for n in names)
         ):
             return None
         patterns = tuple(_pattern(os.fspath(name)) for name in names)

@@ -13,7 +13,7 @@ _ROWS_AT_A_TIME = 2048
 def run_statements(con: duckdb.DuckDBPyConnection, text: str, style: str) -> None:
     for statement in con.extract_statements(text):
         result = con.sql(statement)
-        if result is None:
+        if result is None or (statement.type != duckdb.StatementType.SELECT and result.columns == ["Count"]):
             continue
         if style == "table":
             result.show()

@@ -1,0 +1,18 @@
+import duckdb
+import pytest
+
+from tests.batch.cases import blobs
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def con(folder):
+    """A connection that was never registered, with the table points(id, x, y, kind)."""
+    with duckdb.connect() as connection:
+        connection.execute(f"CREATE TABLE points AS {blobs(3000)}")
+        yield connection

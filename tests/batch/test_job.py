@@ -1,0 +1,241 @@
+import json
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pytest
+from sklearn import metrics as reference
+
+import dbcluster
+from dbcluster import ClusterError, label
+from dbcluster.db.names import identifier
+from tests.batch.cases import OUTPUTS, ari, blobs, files, metrics, tables
+
+
+def test_four_tables_agree_with_the_sql_functions(con):
+    summary = label(con, "points", into="segments", truth="kind")
+    assert tables(con) == ["points", *OUTPUTS]
+    assert (summary.n_rows, summary.n_skipped, summary.n_clusters, summary.features) == (
+        3000,
+        0,
+        3,
+        ["x", "y"],
+    )
+    assert ari(con, "segments") == 1
+    dbcluster.register(con)
+    assert con.sql("FROM segments").fetchall() == con.sql("FROM birch_cluster('points')").fetchall()
+    for output, query in {
+        "model": "birch_fit('points')",
+        "clusters": "cluster_profile('segments', truth := 'kind')",
+        "metrics": "cluster_validity('segments', truth := 'kind')",
+    }.items():
+        ours, theirs = con.sql(f"FROM segments_{output}"), con.sql(f"FROM {query}")
+        assert (ours.columns, ours.types, ours.fetchall()) == (
+            theirs.columns,
+            theirs.types,
+            theirs.fetchall(),
+        )
+
+
+@pytest.mark.parametrize("keep", [None, ["id"]])
+def test_metrics_use_the_models_features_and_scaling(con, keep):
+    con.execute("CREATE TABLE wide AS SELECT id, x, 1000 * y AS y, id % 7 * 1e6 AS ignored FROM points")
+    label(con, "wide", "first", features=["x", "y"], standardize=True)
+    con.execute("DELETE FROM wide WHERE id % 3 = 2")
+    summary = label(con, "wide", "second", model="first_model", keep=keep)
+    rows = np.array(
+        con.sql(
+            "SELECT x, y, cluster_id FROM wide JOIN (SELECT id, cluster_id FROM second) USING (id)"
+        ).fetchall()
+    )
+    points = rows[:, :2] / con.sql("SELECT scales FROM first_model").fetchall()[0][0]
+    assert metrics(summary)["silhouette"] == pytest.approx(
+        reference.silhouette_score(points, rows[:, 2]), 1e-4
+    )
+    assert metrics(summary)["davies_bouldin"] == pytest.approx(
+        reference.davies_bouldin_score(points, rows[:, 2])
+    )
+    assert con.sql("FROM second_model").fetchall() == con.sql("FROM first_model").fetchall()
+    assert con.sql("FROM second").columns == [*(keep or ["id", "x", "y", "ignored"]), "cluster_id"]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "v", "main.points", "p.parquet", Path("p.parquet"), "p.csv", "p.csv.gz", "p.json", "p.txt", "parts/*.parquet",
+        "parts", "parts/", ["parts/0.parquet", "parts/1.parquet"], "it's [odd].parquet",
+        "SELECT * FROM points; -- all", "from 'p.csv'", "WITH a AS (FROM points) FROM a",
+        lambda con: con.sql("FROM points"), lambda con: con.sql("FROM points").df(),
+        lambda con: con.sql("FROM points").pl(), lambda con: con.sql("FROM points").to_arrow_table(),
+    ],
+)  # fmt: skip
+def test_sources(con, source):
+    Path("parts").mkdir()
+    con.execute("""
+        CREATE VIEW v AS FROM points;
+        COPY points TO 'p.parquet'; COPY points TO 'it''s [odd].parquet'; COPY points TO 'p.csv';
+        COPY points TO 'p.csv.gz'; COPY points TO 'p.json'; COPY points TO 'p.txt' (FORMAT csv);
+        COPY (FROM points WHERE id < 1000) TO 'parts/0.parquet'; COPY (FROM points WHERE id >= 1000) TO 'parts/1.parquet';
+    """)
+    if source == "parts":
+        source = Path(source)
+    label(con, source(con) if callable(source) else source, "segments")
+    assert con.sql("SELECT id, x, y, kind FROM segments").fetchall() == con.sql("FROM points").fetchall()
+    assert ari(con, "segments") == 1
+    assert tables(con) == ["points", *OUTPUTS, "v"]
+
+
+@pytest.mark.parametrize("ending", [".parquet", ".csv", ".tsv", ".csv.gz", ".json", ".jsonl"])
+def test_files_are_siblings_and_the_model_is_parquet(con, ending):
+    label(con, "points", f"new/out{ending}")
+    expected = [
+        f"new/out{ending}",
+        f"new/out_clusters{ending}",
+        f"new/out_metrics{ending}",
+        "new/out_model.parquet",
+    ]
+    assert list(files()) == expected
+    assert ari(con, f"'new/out{ending}'") == 1
+    assert con.sql(f"SELECT sum(size) FROM 'new/out_clusters{ending}'").fetchall()[0] == (3000,)
+    label(con, "points", "again", model="new/out_model.parquet")
+    assert con.sql("FROM again").fetchall() == con.sql(f"FROM 'new/out{ending}'").fetchall()
+
+
+def test_a_folder_is_marked_complete_and_never_loses_other_files(con):
+    Path("out").mkdir()
+    label(con, "points", "out/")
+    label(con, "points", "out/", replace=True, n_clusters=2)
+    assert sorted(path.name for path in Path("out").iterdir()) == ["_SUCCESS", "part-00000.parquet"]
+    assert con.sql("SELECT count(DISTINCT cluster_id) FROM 'out/*.parquet'").fetchall()[0] == (2,)
+    Path("out/notes.txt").write_text("mine")
+    before = files()
+    with pytest.raises(ClusterError, match="other than labelled parts"):
+        label(con, "points", "out/", replace=True)
+    assert files() == before
+
+
+@pytest.mark.parametrize("name", ["my table", 'a"b', "it's", "x; DROP TABLE points; --", "select", "é.1 2"])
+def test_odd_names(con, name):
+    column = identifier(name)
+    con.execute(
+        f'CREATE SCHEMA "s.1"; CREATE TABLE {column} AS SELECT x AS {column}, y AS c0, kind FROM points'
+    )
+    label(con, name, f"{name} out", features=[name, "c0"], keep=[name, "kind"])
+    label(con, column, f'"s.1".{column}')
+    assert ari(con, identifier(f"{name} out")) == ari(con, f'"s.1".{column}') == 1
+    assert con.sql(f'SELECT features FROM "s.1".{identifier(name + "_model")}').fetchall()[0] == ([name, "c0"],)
+    assert "points" in tables(con)
+
+
+def test_attached_and_temporary_destinations(con):
+    con.execute("ATTACH 'other.duckdb' AS other")
+    label(con, "points", "other.segments")
+    label(con, "points", "temp.scratch")
+    assert ari(con, "other.main.segments") == ari(con, "temp.main.scratch") == 1
+
+
+def test_every_column_keeps_its_type_and_value(con):
+    con.execute("""
+        CREATE TABLE typed AS SELECT x::DECIMAL(9, 4) AS x, y::FLOAT AS y, kind::ENUM('k0', 'k1', 'k2') AS kind,
+            id::HUGEINT << 70 AS big_id, md5(kind)::UUID AS u, {'a': [kind]} AS nested, INTERVAL 1 DAY AS gap
+        FROM points
+    """)
+    label(con, "typed", "segments", truth="kind")
+    kept = con.sql("SELECT * EXCLUDE (cluster_id) FROM segments")
+    assert (kept.types, kept.fetchall()) == (con.sql("FROM typed").types, con.sql("FROM typed").fetchall())
+
+
+def test_late_decimals_are_not_rounded_to_a_guessed_type(con):
+    Path("late.csv").write_text("x,y\n" + "1,2\n3,4\n" * 15000 + "1.6,2\n")
+    con.execute("COPY (SELECT 1 AS x) TO 'a1.parquet'; COPY (SELECT 1.6::DOUBLE AS x) TO 'a2.parquet'")
+    for source in "late.csv", "a?.parquet":
+        label(con, source, "segments", replace=True, features=["x"])
+        assert con.sql("SELECT count(*) FROM segments WHERE x = 1.6").fetchall()[0] == (1,)
+
+
+def test_reader_options_pass_through(con):
+    Path("p.csv").write_text("a|b\n1|-999\n2|5\n3|6\n")
+    summary = label(
+        con, "p.csv", "segments", read_options={"nullstr": ["-999"], "names": ["it's", "b"], "header": True}
+    )
+    assert (summary.features, summary.n_skipped) == (["it's", "b"], 1)
+
+
+def test_groups_keep_their_types_and_unseen_ones_get_no_label(con):
+    con.execute("""
+        CREATE TABLE stores AS FROM points, (VALUES (7, DATE '2024-01-02'), (NULL, DATE '2024-01-03')) AS t(store, day)
+    """)
+    summary = label(con, "stores", "segments", group_by=["store", "day"], truth="kind")
+    assert summary.n_clusters == 6
+    keys = con.sql("SELECT DISTINCT store, day FROM stores ORDER BY ALL").fetchall()
+    for output in OUTPUTS:
+        assert con.sql(f"SELECT DISTINCT store, day FROM {output} ORDER BY ALL").fetchall() == keys
+    assert con.sql("SELECT value FROM segments_metrics WHERE metric = 'ari'").fetchall() == [(1,), (1,)]
+    summary = label(con, "SELECT * REPLACE (store + 1 AS store) FROM stores", "later", model="segments_model")
+    assert (summary.n_rows, summary.n_skipped) == (6000, 3000)
+    assert "2024-01-03" in summary.to_json()
+
+
+def test_weights_vectors_and_skipped_rows(con):
+    source = "SELECT CASE WHEN id >= 10 THEN [x, y] END AS v, 2 AS n, kind FROM points"
+    summary = label(con, source, "segments", weight="n")
+    assert (summary.n_rows, summary.n_skipped) == (3000, 10)
+    assert sum(row["size"] for row in summary.clusters) == 2 * 2990
+    assert "10 skipped" in repr(summary)
+    assert json.loads(summary.to_json())["features"] == ["v"]
+
+
+@pytest.mark.parametrize("rows", [0, 1])
+def test_tiny_sources(con, rows):
+    summary = label(con, f"FROM points LIMIT {rows}", "segments")
+    assert (
+        summary.n_rows == summary.n_clusters == rows == con.sql("SELECT count(*) FROM segments").fetchall()[0][0]
+    )
+    assert f"{rows} written" in repr(summary)
+    assert con.sql("FROM segments_clusters").columns[0] == "cluster_id"
+
+
+def test_a_source_that_differs_in_each_scan(con):
+    con.execute(f"CREATE TABLE many AS {blobs(20000)}")
+    summary = label(con, "FROM many WHERE random() < 0.5", "segments")
+    assert summary.n_rows == con.sql("SELECT count(*) FROM segments").fetchall()[0][0]
+    assert ari(con, "segments") == 1
+
+
+def test_a_read_only_database_can_be_labelled_into_files(folder):
+    with duckdb.connect("shop.duckdb") as con:
+        con.execute(f"CREATE TABLE points AS {blobs(900)}")
+    with duckdb.connect("shop.duckdb", read_only=True) as con:
+        with pytest.raises(ClusterError, match="read-only"):
+            label(con, "points", "segments")
+        assert label(con, "points", "segments.parquet").n_rows == 900
+
+
+@pytest.mark.parametrize(
+    ("source", "into", "options", "message"),
+    [
+        ("nowhere", "segments", {}, "nowhere does not exist"),
+        ("none/*.parquet", "out.parquet", {}, "No files found"),
+        ("points", "out.xlsx", {}, "no schema out"),
+        ("points", "a/out.xlsx", {}, "format of"),
+        ("points", "s3://bucket/out.parquet", {}, "local path"),
+        ("points", "segments", {"keep": ["knd"]}, 'Did you mean "kind"'),
+        ("points", "segments", {"n_cluster": 3}, "no option n_cluster"),
+        ("points", "segments", {"model": "points"}, "is no model"),
+        ("points", "segments", {"model": "points", "n_clusters": 2}, "own options"),
+        ("points", "segments", {"read_options": {"skip": 1}}, "for files"),
+        ("SELECT *, 1 AS cluster_id FROM points", "segments", {}, "already has"),
+        ("SELECT *, 1 AS size FROM points", "segments", {"group_by": "size"}, "column of the outputs"),
+        ("SELECT 1; DROP TABLE points", "segments", {}, "one SELECT"),
+        (
+            "SELECT x, CASE WHEN id = 2999 THEN error('broken') END::INT AS y FROM points",
+            "o.csv",
+            {},
+            "broken",
+        ),
+    ],
+)
+def test_refusals_leave_nothing(con, source, into, options, message):
+    with pytest.raises(ClusterError, match=message):
+        label(con, source, into, **options)
+    assert (tables(con), list(Path().iterdir())) == (["points"], [])
