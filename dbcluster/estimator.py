@@ -160,7 +160,7 @@ class BirchChameleon(ClusterMixin, BaseEstimator):
 
     def _adopt(self, model: Model, named: bool) -> None:
         for stale in "labels_", "feature_names_in_":
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         digest, features = model.digest, model.digest.space.features
         self.model_: Model = model
         self.n_clusters_, self.threshold_ = model.n_clusters, digest.threshold

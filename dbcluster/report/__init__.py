@@ -36,13 +36,14 @@ def write_report(
 ) -> None:
     """Write one self-contained page on the four outputs of a batch job, replacing any file at `path`.
 
-    `rows`, `model`, `clusters` and `metrics` are SQL, as it stands after FROM. `title` and `source` are text.
+    `rows`, `model`, `clusters`, `metrics` and `source` are SQL, as it stands after FROM. Where the rows lack
+    the features, the picture shows a sample of the job's `source`, or else the model's summaries.
     """
     require()
     from dbcluster.report.findings import Outputs, read_findings
     from dbcluster.report.page import render
 
-    page = render(read_findings(con, Outputs(rows, model, clusters, metrics)), title, source)
+    page = render(read_findings(con, Outputs(rows, model, clusters, metrics, source)), title)
     try:
         with TemporaryDirectory(prefix=".dbcluster-", dir=Path(path).parent) as folder:
             draft = Path(folder) / "report"

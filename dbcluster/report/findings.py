@@ -2,22 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 
-from dbcluster.arrays import Floats, Ints
+from dbcluster.arrays import Bools, Floats, Ints
 from dbcluster.db.names import identifier
 from dbcluster.db.register import sql_type
 from dbcluster.errors import ClusterError
 from dbcluster.features.rows import to_points
+from dbcluster.labelling.labeller import UNLABELLED, Labeller
 from dbcluster.model import Model
 from dbcluster.tables.codes import Key
-from dbcluster.tables.columns import Column, folded
+from dbcluster.tables.columns import Column, Selection, folded
 from dbcluster.tables.model_rows import check_table, from_rows
-from dbcluster.tables.models import StoredModel, select_for, shared_features
+from dbcluster.tables.models import select_for
 from dbcluster.tables.reader import RowReader
 from dbcluster.tables.results import METRIC, PROFILE
 
@@ -36,6 +38,7 @@ class Outputs:
     model: str
     clusters: str
     metrics: str
+    source: str | None = None  # that the rows came from
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,16 @@ class Cloud:
     points: Floats
     labels: Ints
     weights: Floats | None = None  # only summaries have them
+
+    def __getitem__(self, chosen: Bools) -> "Cloud":
+        return Cloud(
+            self.points[chosen], self.labels[chosen], None if self.weights is None else self.weights[chosen]
+        )
+
+    @property
+    def shares(self) -> Floats:
+        weights = np.ones(len(self.points)) if self.weights is None else self.weights
+        return weights / weights.sum()
 
 
 @dataclass(frozen=True)
@@ -96,8 +109,11 @@ class _Reader:
         texts = [f"{identifier(name)}::VARCHAR" for name in self._group_by]
         self._key = f"[{', '.join(texts)}]::VARCHAR[]"
         self._in_group = " AND ".join(f"{text} IS NOT DISTINCT FROM ?" for text in texts) or "true"
-        described = con.execute(f"DESCRIBE FROM {outputs.rows}").fetchall()
-        self._columns = [Column(name, kind) for name, kind, *_ in described]
+        self._columns = {
+            rows: [Column(name, kind) for name, kind, *_ in con.execute(f"DESCRIBE FROM {rows}").fetchall()]
+            for rows in (outputs.rows, outputs.source)
+            if rows
+        }
 
     def findings(self) -> Findings:
         groups = self._groups()
@@ -105,7 +121,8 @@ class _Reader:
         scanned_rows = len(detailed) * sum(group.rows for group in groups)
         for group in detailed:
             group.detail = self._detail(group, scanned_rows)
-        dates = [folded(each.name) for each in self._columns if each.type.startswith(("DATE", "TIMESTAMP"))]
+        columns = chain.from_iterable(self._columns.values())
+        dates = [folded(each.name) for each in columns if each.type.startswith(("DATE", "TIMESTAMP"))]
         return Findings(self._group_by, groups, frozenset(dates))
 
     def _groups(self) -> list[Group]:
@@ -134,35 +151,39 @@ class _Reader:
         if len(clusters) and [*map(folded, clusters["features"][0].as_py())] != [*map(folded, numeric)]:
             raise ClusterError("The clusters were profiled on other features than the model's. Label anew.")
         summaries = model.digest.summaries
-        quick = scanned_rows * summaries.dimensions <= SCANNED_VALUES
-        sample = self._sample(stored, group.key) if quick else None
-        cloud = sample or Cloud(summaries.mean, model.clustering.labels, summaries.weight)
+        cloud = Cloud(summaries.mean, model.clustering.labels, summaries.weight)
+        if scanned_rows * summaries.dimensions <= SCANNED_VALUES:
+            for rows, columns in self._columns.items():
+                try:
+                    selection = select_for(stored, columns)
+                except ClusterError:
+                    continue  # the features were not kept beside the label
+                cloud = self._sample(rows, selection, model, group.key) or cloud
+                break
         return Detail(model, clusters.to_pylist(), cloud)
 
-    def _sample(self, stored: list[StoredModel], key: Key) -> Cloud | None:
-        features, categories = shared_features(stored)
-        try:
-            selection = select_for(stored, self._columns)
-        except ClusterError:
-            return None  # the features were not kept beside the label
-        space = stored[0].model.digest.space
+    def _sample(self, rows: str, selection: Selection, model: Model, key: Key) -> Cloud | None:
+        """Labelled anew by the model, since a source has no labels."""
+        space = model.digest.space
         size = min(max(SAMPLE_VALUES // len(space.scale), 1000), SAMPLE_ROWS)
-        values = ", ".join(f"{identifier(each.name)}::{each.carried_as}" for each in selection.features)
+        values = ", ".join(
+            f"{identifier(each.name)}::{each.carried_as} AS {identifier(each.name)}"
+            for each in selection.features
+        )
         table = self._table(
-            f"FROM (SELECT cluster_id::INTEGER, {values} FROM {self._outputs.rows} "
-            f"WHERE cluster_id IS NOT NULL AND {self._in_group}) "
+            f"FROM (SELECT {values} FROM {rows} WHERE {self._in_group}) "
             f"USING SAMPLE reservoir({size} ROWS) REPEATABLE (0)",
             key,
         )
         if not len(table):
             return None
-        labels, *columns = (column.combine_chunks() for column in table.columns)
-        arrays = {each.name: column for each, column in zip(selection.features, columns, strict=True)}
-        reader = RowReader(selection, features, categories, frozen=True, from_model=True)
-        points = to_points(reader.read(arrays), space.metric, len(reader.vocabulary.values))
-        points = np.asarray(points[:, : len(space.scale)], np.float64)  # without the unseen categories
-        finite = np.isfinite(points).all(axis=1)
-        return Cloud(points[finite], labels.to_numpy()[finite]) if finite.any() else None
+        reader = RowReader(selection, space.features, space.categories, frozen=True, from_model=True)
+        sample = reader.read({name: table[name].combine_chunks() for name in table.column_names})
+        categories = reader.vocabulary.values  # the model's, and then those that stand for unseen ones
+        labels = Labeller([model], categories, expected_rows=len(sample)).labels(sample)
+        points = to_points(sample, space.metric, len(categories))[:, : len(space.scale)]
+        cloud = Cloud(np.asarray(points, np.float64), labels)[labels != UNLABELLED]
+        return cloud if len(cloud.labels) else None
 
     def _table(self, query: str, parameters: Key = ()) -> pa.Table:
         return self._con.sql(query, params=parameters).to_arrow_table()

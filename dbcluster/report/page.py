@@ -3,7 +3,6 @@
 import tomllib
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
 from importlib.resources import files
 from itertools import groupby
 from operator import itemgetter
@@ -20,23 +19,15 @@ LISTED = 200  # clusters, or groups
 FEATURE_COLUMNS = 6
 
 
-@dataclass(frozen=True)
-class _Mean:
-    text: str
-    contrast: float  # from the overall mean, in standard deviations; 0 unless it sets the cluster apart
-
-
-def render(findings: Findings, title: str, source: str | None) -> str:
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
+def render(findings: Findings, title: str) -> str:
+    environment = Environment(autoescape=True, undefined=StrictUndefined, lstrip_blocks=True)
     environment.filters |= {
-        each.__name__: each for each in (style.colour, style.number, style.percent, style.score)
+        each.__name__: each
+        for each in (style.colour, style.measure, style.number, style.percent, style.score)
     }
     folder = files("dbcluster.report")
     return environment.from_string((folder / "page.html").read_text("utf-8")).render(
         title=title,
-        source=source,
         stylesheet=(folder / "page.css").read_text("utf-8"),
         findings=findings,
         sections=[_section(group, group.detail, findings.dates) for group in findings.groups if group.detail],
@@ -48,7 +39,7 @@ def render(findings: Findings, title: str, source: str | None) -> str:
 def _section(group: Group, detail: Detail, dates: Collection[str]) -> Record:
     model, space, clusters = detail.model, detail.model.digest.space, detail.clusters[:LISTED]
     view, silhouette = flat_view(detail.cloud, space), group.value("silhouette")
-    pictures = {"clusters": plots.picture((6.6, 4.7), plots.clusters, detail.cloud, view, dates)}
+    pictures = {"clusters": plots.picture((6.6, 4.7), plots.clusters, view, dates)}
     if clusters:
         pictures["sizes"] = plots.picture((3.9, 1.9), plots.sizes, clusters)
     if silhouette is not None:
@@ -67,7 +58,8 @@ def _section(group: Group, detail: Detail, dates: Collection[str]) -> Record:
         "numbers": list(numbers.values()),
         "categories": categories[:FEATURE_COLUMNS],
         "columns_left_out": len(numbers) < space.numbers or len(categories) > FEATURE_COLUMNS,
-        "clusters": [_cluster(profile, numbers, detail, dates) for profile in clusters],
+        "means": [_means(detail, k, folded(name) in dates) for k, name in numbers.items()],
+        "clusters": [profile | {"common": _common_values(profile)} for profile in clusters],
     }
 
 
@@ -85,14 +77,14 @@ def _telling_numbers(space: Space, clusters: list[Record]) -> dict[int, str]:
     return {k: names[k] for k in sorted(strongest)}
 
 
-def _cluster(profile: Record, numbers: dict[int, str], detail: Detail, dates: Collection[str]) -> Record:
-    contrast = {each["feature"]: each["contrast"] for each in profile["distinguishing"]}
-    means = []
-    for k, name in numbers.items():
-        mean, values = profile["centroid"][k], detail.model.digest.summaries.mean[:, k]
-        text = (
-            style.moment(mean, values.max() - values.min()) if folded(name) in dates else style.number(mean)
-        )
-        means.append(_Mean(text, contrast.get(name, 0.0)))
-    common = {name: list(values) for name, values in groupby(profile["common_values"], itemgetter("feature"))}
-    return profile | {"means": means, "common": common}
+def _means(detail: Detail, dimension: int, is_date: bool) -> list[tuple[str, float]]:
+    """Each cluster's mean as text, and its distance from the overall mean in standard deviations."""
+    spread = float(detail.model.digest.summaries.along([dimension]).total().radius[0])
+    means = [profile["centroid"][dimension] for profile in detail.clusters]
+    overall = sum(profile["share"] * mean for profile, mean in zip(detail.clusters, means, strict=True))
+    shown = style.moment if is_date else style.measure
+    return [(shown(mean, spread), (mean - overall) / spread if spread else 0.0) for mean in means[:LISTED]]
+
+
+def _common_values(profile: Record) -> dict[str, list[Record]]:
+    return {name: list(values) for name, values in groupby(profile["common_values"], itemgetter("feature"))}

@@ -14,20 +14,21 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from dbcluster.arrays import Floats, Ints
+from dbcluster.arrays import Floats
 from dbcluster.clustering import NOISE
 from dbcluster.clustering.dendrogram import sse_curve
 from dbcluster.model import Model
 from dbcluster.report.findings import Cloud, Record
 from dbcluster.report.projection import View
-from dbcluster.report.style import FAINT, INK, RULE, colour, moment, number
+from dbcluster.report.style import FAINT, INK, RULE, colour, moment
 from dbcluster.report.tree import top_branches
 from dbcluster.tables.columns import folded
 
 NAMED_CLUSTERS = 64  # more ids than this cannot be read in a picture
 MOST_LEAVES = 160
+BINS = 100
 LONGEST_AXIS_NAME = 70
 
 _STYLE = {
@@ -58,21 +59,24 @@ def picture(size: tuple[float, float], draw: Callable[..., None], *arguments: An
     return "data:image/svg+xml;base64," + b64encode(image.getvalue()).decode()
 
 
-def clusters(axes: Axes, cloud: Cloud, view: View, dates: Collection[str]) -> None:
-    (_histogram if view.points.shape[1] == 1 else _scatter)(axes, cloud, view)
-    for axis, name, values in zip((axes.xaxis, axes.yaxis), view.axes, view.points.T, strict=False):
+def clusters(axes: Axes, view: View, dates: Collection[str]) -> None:
+    if len(view.axes) == 1:
+        _histogram(axes, view.cloud)
+    else:
+        _scatter(axes, view.cloud)
+    for axis, name, values in zip((axes.xaxis, axes.yaxis), view.axes, view.cloud.points.T, strict=False):
         axis.set_label_text(_printable(name))
         if view.explained is not None:
             axis.set_ticks([])
         elif folded(name) in dates:
             axis.set_major_locator(MaxNLocator(5))
-            axis.set_major_formatter(partial(_date_tick, np.ptp(values)))
+            axis.set_major_formatter(partial(_date_tick, values.std()))
 
 
 def sizes(axes: Axes, profiles: Sequence[Record]) -> None:
     _bars(axes, profiles, "size")
     axes.set_ylabel("rows")
-    axes.yaxis.set_major_formatter(lambda value, _: number(value))
+    axes.yaxis.set_major_formatter(EngFormatter(sep=""))
 
 
 def silhouettes(axes: Axes, profiles: Sequence[Record], overall: float) -> None:
@@ -83,15 +87,15 @@ def silhouettes(axes: Axes, profiles: Sequence[Record], overall: float) -> None:
 
 
 def dendrogram(axes: Axes, model: Model) -> None:
-    branches = top_branches(model, min(max(2 * model.n_clusters, 40), MOST_LEAVES))
-    lines, colours = [], []
+    branches = top_branches(model, min(max(model.n_clusters, 40), MOST_LEAVES))
+    lines, clusters = [], []
     for parent in branches:
-        for child in parent.children:
-            lines.append(
-                [(child.place, child.height), (child.place, parent.height), (parent.place, parent.height)]
-            )
-            colours.append(FAINT if child.cluster is None else colour(child.cluster))
-    axes.add_collection(LineCollection(lines, colors=colours, linewidths=1.2))
+        stems = [[(child.place, child.height), (child.place, parent.height)] for child in parent.children]
+        if stems:
+            lines += [*stems, [top for _, top in stems]]
+            clusters += [branch.cluster for branch in (*parent.children, parent)]
+    colours = [FAINT if cluster is None else colour(cluster) for cluster in clusters]
+    axes.add_collection(LineCollection(lines, colors=colours, linewidths=1.2, capstyle="round"))
     leaves = [branch for branch in branches if not branch.children]
     runs = [
         (cluster, [leaf.place for leaf in run]) for cluster, run in groupby(leaves, lambda leaf: leaf.cluster)
@@ -114,53 +118,65 @@ def elbow(axes: Axes, model: Model) -> None:
     if chosen:
         axes.axvline(chosen, color=INK, linewidth=0.9, linestyle=(0, (4, 3)))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set(xlabel="number of clusters", ylabel="SSE", ylim=(0, None))
+    axes.set(xlabel="number of clusters", ylabel="SSE")
+    if sse[0] > 50 * sse[-1] > 0:
+        axes.set_yscale("log")
+        axes.minorticks_off()
+    else:
+        axes.set_ylim(0, None)
+    axes.yaxis.set_major_formatter(EngFormatter(sep=""))
 
 
-def _scatter(axes: Axes, cloud: Cloud, view: View) -> None:
-    points, labels = view.points, cloud.labels
-    area = np.full(len(points), np.clip(50_000 / len(points), 3.5, 30))
-    if cloud.weights is not None:
-        area *= 1.5 * np.sqrt(cloud.weights / cloud.weights.mean()).clip(0.3, 6)
+def _scatter(axes: Axes, cloud: Cloud) -> None:
+    points, labels = cloud.points, cloud.labels
+    area = np.clip(50_000 / len(points), 3.5, 30) * np.sqrt(cloud.shares * len(points)).clip(0.5, 6)
     order = np.random.default_rng(0).permutation(len(points))  # so that no cluster covers the others
     order = order[np.argsort(labels[order] != NOISE, kind="stable")]
     present, place, counts = np.unique(labels, return_inverse=True, return_counts=True)
     colours = to_rgba_array([colour(cluster) for cluster in present])[place]
-    axes.scatter(*points[order].T, s=area[order], c=colours[order], alpha=0.75, linewidths=0, rasterized=True)
-    width, height = np.ptp(points, axis=0)
-    if view.explained is None and width < 3 * height and height < 2 * width:
+    axes.scatter(
+        points[order, 0],
+        points[order, 1],
+        s=area[order],
+        c=colours[order],
+        alpha=0.75,
+        linewidths=0,
+        rasterized=True,
+    )
+    width, height = extent = np.ptp(points, axis=0)
+    if height < width < 2 * height:  # it costs little room to keep the shapes
         axes.set_aspect("equal", "datalim")
     for cluster in present[np.argsort(-counts)[:NAMED_CLUSTERS]]:
         if cluster != NOISE:
-            axes.annotate(
-                str(cluster), _central(points[labels == cluster], points), ha="center", va="center_baseline",
-                size=9 if len(present) < 20 else 6.5, weight="bold",
-                bbox={"boxstyle": "round,pad=0.22", "fc": "#ffffffdd", "ec": colour(cluster), "lw": 0.8},
-            )  # fmt: skip
+            _name(axes, cluster, points[labels == cluster], np.where(extent, extent, 1), len(present))
 
 
-def _central(members: Floats, points: Floats) -> tuple[float, float]:
-    """A member, since the middle of a ring lies outside it."""
-    offsets = (members - np.median(members, axis=0)) / np.where(span := np.ptp(points, axis=0), span, 1)
-    x, y = members[np.hypot(*offsets.T).argmin()]
-    return x, y
+def _name(axes: Axes, cluster: int, members: Floats, extent: Floats, clusters: int) -> None:
+    """Write the id on the cluster, or beside one that it would hide. The middle of a ring is not on it."""
+    middle = np.median(members, axis=0)
+    distances = np.hypot(*((members - middle) / extent).T)
+    if small := np.median(distances) < 0.025:
+        place = middle
+    else:
+        nearest = np.argsort(np.hypot(*((members - members[distances.argmin()]) / extent).T))
+        place = members[nearest[: 1 + len(members) // 8]].mean(axis=0)
+    axes.annotate(
+        str(cluster), tuple(place), (9, 7) if small else (0, 0), textcoords="offset points",
+        ha="center", va="center_baseline", size=9 if clusters < 20 else 7, weight="bold",
+        color=to_rgba_array(colour(cluster))[0] * (0.7, 0.7, 0.7, 1),
+        bbox=None if small else {"boxstyle": "round,pad=0.25", "fc": "#ffffffdd", "ec": "none"},
+    )  # fmt: skip
 
 
-def _histogram(axes: Axes, cloud: Cloud, view: View) -> None:
-    values = view.points[:, 0]
+def _histogram(axes: Axes, cloud: Cloud) -> None:
+    values, shares = cloud.points[:, 0], cloud.shares
     margin = max(0.01 * np.ptp(values), 1e-9 * np.abs(values).max()) or 1
-    edges = np.linspace(values.min() - margin, values.max() + margin, 101)
-    shares = np.ones(len(values)) if cloud.weights is None else cloud.weights
-    shares, below = shares / shares.sum(), np.zeros(100)
+    edges, below = np.linspace(values.min() - margin, values.max() + margin, BINS + 1), np.zeros(BINS)
     for cluster in np.unique(cloud.labels):
-        own: Ints = np.flatnonzero(cloud.labels == cluster)
-        heights = np.histogram(values[own], edges, weights=shares[own])[0]
-        filled = heights > 0
-        axes.bar(
-            edges[:-1][filled], heights[filled], edges[1] - edges[0], below[filled], align="edge",
-            color=colour(cluster), rasterized=True,
-        )  # fmt: skip
-        below += heights
+        own = cloud.labels == cluster
+        above = below + np.histogram(values[own], edges, weights=shares[own])[0]
+        axes.stairs(above, edges, baseline=below, fill=True, color=colour(cluster), rasterized=True)
+        below = above
     axes.set_ylabel("share of rows")
     axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
 
@@ -175,8 +191,8 @@ def _bars(axes: Axes, profiles: Sequence[Record], column: str) -> None:
     axes.set(xlabel="cluster", xlim=(-margin, len(ids) - 1 + margin))
 
 
-def _date_tick(span: float, seconds: float, _place: int) -> str:
-    return moment(seconds, span)
+def _date_tick(spread: float, seconds: float, _place: int) -> str:
+    return moment(seconds, spread)
 
 
 def _printable(name: str) -> str:

@@ -1,6 +1,6 @@
 """A flat view of points in any number of dimensions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,32 +9,39 @@ from dbcluster.features.space import Space
 from dbcluster.report.findings import Cloud
 
 JITTER = 0.02  # of the spread: rows that differ only in categories would hide each other
+TAIL, FENCE = 0.005, 3  # a point this many ranges beyond the tails would shrink all others to a dot
 
 
 @dataclass(frozen=True)
 class View:
-    points: Floats  # one or two columns
+    cloud: Cloud  # in one or two dimensions
     axes: list[str]
-    explained: float | None = None  # the share of the variance that a projection keeps
+    explained: float | None  # the share of the variance that a projection keeps
+    outside: int  # points too far out to draw
 
 
 def flat_view(cloud: Cloud, space: Space) -> View:
     """One or two numbers as they are, and anything else on its first two principal components."""
-    names = space.dimension_names
+    names, points, shares = space.dimension_names, cloud.points, cloud.shares
+    low, high = np.quantile(points, [TAIL, 1 - TAIL], axis=0, weights=shares, method="inverted_cdf")
+    reach = FENCE * (high - low)
+    inside = (((low - reach <= points) & (points <= high + reach)) | (low == high)).all(axis=1)
+    # Among hundreds of dimensions, most points may be far out in one.
+    outside = int(np.sum(~inside)) if shares[inside].sum() > 0.9 else 0
+    cloud = cloud[inside] if outside else cloud
     if len(names) == 1 or (len(names) == 2 and not space.categories):
-        return View(cloud.points, names)
-    weights = np.ones(len(cloud.points)) if cloud.weights is None else cloud.weights
-    shares = weights / weights.sum()
-    centred = cloud.points / space.scale
+        return View(cloud, names, None, outside)
+
+    centred, shares = cloud.points / space.scale, cloud.shares
     centred -= shares @ centred
     centred /= np.abs(centred).max() or 1
     directions = _principal_directions(centred * np.sqrt(shares)[:, None])
     points = centred @ directions
-    variance, total = shares @ points**2, (shares @ centred**2).sum()
+    kept, total = (shares @ points**2).sum(), (shares @ centred**2).sum()
     if not space.numbers:
         points += np.random.default_rng(0).normal(0, JITTER * np.sqrt(total), points.shape)
     axes = [f"Component {i + 1}{_main_dimensions(each, names)}" for i, each in enumerate(directions.T)]
-    return View(points, axes, float(variance.sum() / total) if total else 1.0)
+    return View(replace(cloud, points=points), axes, float(kept / total) if total else 1.0, outside)
 
 
 def _principal_directions(matrix: Floats) -> Floats:
@@ -50,4 +57,4 @@ def _principal_directions(matrix: Floats) -> Floats:
 def _main_dimensions(direction: Floats, names: list[str]) -> str:
     strongest = [k for k in np.argsort(-np.abs(direction))[:3] if direction[k] ** 2 > 0.15]
     signed = [("+" if direction[k] > 0 else "\N{MINUS SIGN}") + names[k] for k in strongest]
-    return f": {'  '.join(signed)}" if signed else ""
+    return f": {', '.join(signed)}" if signed else ""

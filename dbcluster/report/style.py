@@ -30,18 +30,25 @@ def number(value: float | None, digits: int = 4) -> str:
     return text.replace("-", "\N{MINUS SIGN}")
 
 
+def measure(value: float, spread: float) -> str:
+    """With the decimals that matter among values of this spread, so that a column lines up."""
+    if not 1e-6 < spread < 1e12:
+        return number(value)
+    return f"{value:z,.{max(2 - math.floor(math.log10(spread)), 0)}f}".replace("-", "\N{MINUS SIGN}")
+
+
 def score(value: float | None) -> str:
     return _NO_VALUE if value is None else f"{value:z.3f}".replace("-", "\N{MINUS SIGN}")
 
 
 def percent(share: float) -> str:
-    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
+    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}".replace("100.0", "100")
 
 
-def moment(seconds: float, span: float) -> str:
-    """Seconds since 1970 as a date, with the time if the `span` of such values is only days."""
+def moment(seconds: float, spread: float) -> str:
+    """Seconds since 1970 as a date, with the time if the `spread` of such values is only days."""
     try:
         time = datetime(1970, 1, 1) + timedelta(seconds=seconds)
     except OverflowError:
         return number(seconds)
-    return time.date().isoformat() if span > 10 * 86400 else time.isoformat(" ", "minutes")
+    return time.date().isoformat() if spread > 5 * 86400 else time.isoformat(" ", "minutes")
