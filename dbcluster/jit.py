@@ -30,6 +30,11 @@ def lean_kernel(function: Function) -> Function:
     return cast(Function, _compile(cache=True, _nrt=False, **_OPTIONS)(function))
 
 
+def brief_kernel(function: Function) -> Function:
+    """Compile a lean kernel that keeps the GIL, since it ends sooner than another thread could take over."""
+    return cast(Function, _compile(cache=True, _nrt=False, **_OPTIONS | {"nogil": False})(function))
+
+
 def inlined(function: Function) -> Function:
     """Compile a function that only kernels call. A call from Python would crash."""
     return cast(Function, _compile(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
@@ -38,5 +43,5 @@ def inlined(function: Function) -> Function:
 def read_only(array: Array) -> Array:
     """A view that cannot be written. numba compiles once for writable arrays and again for others."""
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view

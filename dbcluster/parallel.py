@@ -1,39 +1,55 @@
 """Threads for GIL-free kernels. None outlives its work, so idle and forked processes hold none."""
 
 import os
+from _thread import start_new_thread
 from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextvars import ContextVar, copy_context
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from contextvars import ContextVar
+from queue import SimpleQueue
+from threading import Thread
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _threads: ContextVar[int] = ContextVar("threads", default=os.cpu_count() or 1)
+_ask_waiter: ContextVar[Callable[["_Job"], None] | None] = ContextVar("ask_waiter", default=None)
 
 
-class thread_limit:
-    """A context in which work uses at most this many threads. A class, since it is entered for every chunk."""
-
-    def __init__(self, threads: int) -> None:
-        self._threads = threads
-
-    def __enter__(self) -> None:
-        self._token = _threads.set(self._threads)
-
-    def __exit__(self, *error: object) -> None:
-        _threads.reset(self._token)
+@contextmanager
+def thread_limit(threads: int) -> Iterator[None]:
+    """A context in which work uses at most this many threads."""
+    token = _threads.set(threads)
+    try:
+        yield
+    finally:
+        _threads.reset(token)
 
 
 def thread_count() -> int:
     return _threads.get()
 
 
+class _Job(Future[None]):
+    """A task for another thread, which can be withdrawn until it starts."""
+
+    def __init__(self, task: Callable[[], None]) -> None:
+        super().__init__()
+        self._task = task
+
+    def run(self) -> None:
+        if self.set_running_or_notify_cancel():
+            try:
+                self.set_result(self._task())
+            except BaseException as error:
+                self.set_exception(error)
+
+
 def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """The result for each item, in order. The caller works too, so an error or Ctrl-C ends it between items."""
-    helpers = min(_threads.get(), len(items)) - 1
-    if helpers <= 0:
+    """The result for each item, in order. The caller works too, so Ctrl-C ends it between items."""
+    if min(_threads.get(), len(items)) <= 1:
         return [work(item) for item in items]
     waiting, results = deque(enumerate(items)), {}
 
@@ -45,11 +61,18 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
         finally:
             waiting.clear()
 
-    with ThreadPoolExecutor(helpers) as pool:
-        others = [pool.submit(drain) for _ in range(helpers)]
+    helpers = [_Job(drain) for _ in range(min(_threads.get(), len(items)) - 1)]
+    ask_waiter = _ask_waiter.get()
+    if ask_waiter:
+        ask_waiter(helpers[0])
+    for helper in helpers[bool(ask_waiter) :]:
+        start_new_thread(helper.run, ())  # Thread.start would wait for it, as long as a small item takes
+    try:
         drain()
-    for other in others:
-        other.result()
+    finally:
+        errors = [helper.exception() for helper in helpers if not helper.cancel()]
+    for error in filter(None, errors):
+        raise error
     return [results[place] for place in range(len(items))]
 
 
@@ -65,23 +88,36 @@ def slices(length: int, size: int) -> list[slice]:
 
 
 class Background:
-    """Runs tasks one after another, beside the caller where the thread limit allows."""
+    """Runs tasks one after another beside the caller, who shares in their parallel work while waiting.
+
+    It keeps the thread limit under which it was made.
+    """
 
     def __init__(self) -> None:
-        self._running: Future[None] | None = None
+        self._threads = _threads.get()
+        self._running: _Job | None = None
+        self._requests: SimpleQueue[_Job | None] = SimpleQueue()
 
     def submit(self, task: Callable[[], None]) -> None:
         self.wait()
-        if _threads.get() == 1:
-            return task()
-        context = copy_context()
-        context.run(_threads.set, _threads.get() - 1)
-        pool = ThreadPoolExecutor(1)
-        self._running = pool.submit(context.run, task)
-        pool.shutdown(wait=False)
+        threads, requests, job = self._threads, self._requests, _Job(task)
+        if threads == 1:
+            with thread_limit(1):
+                return task()
+
+        def run() -> None:
+            _threads.set(threads)
+            _ask_waiter.set(requests.put)
+            job.run()
+            requests.put(None)
+
+        self._running = job
+        Thread(target=run).start()
 
     def wait(self) -> None:
         """Let the last task end, and raise what it raised."""
-        running, self._running = self._running, None
-        if running:
-            running.result()
+        if self._running:
+            while request := self._requests.get():
+                request.run()
+            finished, self._running = self._running, None
+            finished.result()

@@ -23,7 +23,7 @@ class Fit:
     """Summarises rows in bounded memory. The result does not depend on how they are cut into calls.
 
     Scales are learnt on the way: summaries stay in the features' own units, so a change of scale only
-    re-indexes them. With `start`, the fit goes on from those summaries, under their scales.
+    re-indexes them. With `start`, the fit goes on from those summaries.
     """
 
     def __init__(
@@ -42,6 +42,7 @@ class Fit:
         if start:
             self.intake.rows, self.intake.skipped = start.n_rows, start.n_skipped
             if len(start.summaries):
+                self.intake.resume(start.space, start.summaries)
                 pressed = start.threshold > (options.threshold or 0)
                 self._plant(start.space.scale, start.summaries, start.threshold, pressed)
 

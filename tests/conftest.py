@@ -6,7 +6,7 @@ from pathlib import Path
 _ROOT = Path(__file__).parent.parent
 _SHARED = b"".join(
     (_ROOT / "dbcluster" / name).read_bytes()
-    for name in ("jit.py", "spatial/lanes.py", "spatial/balltree.py")
+    for name in ("jit.py", "spatial/lanes.py", "spatial/balltree.py", "spatial/search.py")
 )
 _FLAVOUR = hashlib.sha256(_SHARED + os.environ.get("NUMBA_BOUNDSCHECK", "").encode()).hexdigest()[:12]
 os.environ.setdefault("NUMBA_CACHE_DIR", str(_ROOT / ".numba_cache" / _FLAVOUR))

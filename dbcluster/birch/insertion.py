@@ -151,7 +151,14 @@ def _merged_spread(
 
 @inlined
 def _absorb(
-    nodes: Nodes, leaves: Leaves, leaf: int, rows: Floats, row: int, added: float, origin: Floats, gain: Floats
+    nodes: Nodes,
+    leaves: Leaves,
+    leaf: int,
+    rows: Floats,
+    row: int,
+    added: float,
+    origin: Floats,
+    gain: Floats,
 ) -> None:
     mean, ssd, before = leaves.mean, leaves.ssd, leaves.weight[leaf]
     leaves.weight[leaf] = before + added
@@ -187,7 +194,16 @@ def route(nodes: Nodes, rows: Floats, origin: Floats, gain: Floats, scratch: Scr
         _place(rows, start, count, origin, gain, scratch.placed)
         for i in range(count):
             scratch.at[i] = nodes.state[ROOT]
-        descend(nodes.lanes, nodes.child, nodes.state[HEIGHT], scratch.placed, 0, count, scratch.at, scratch.squared)
+        descend(
+            nodes.lanes,
+            nodes.child,
+            nodes.state[HEIGHT],
+            scratch.placed,
+            0,
+            count,
+            scratch.at,
+            scratch.squared,
+        )
         for i in range(count):
             leaf[unsigned(start + i)] = ~scratch.at[i]
 

@@ -5,7 +5,17 @@ from itertools import pairwise
 import numpy as np
 
 from dbcluster.arrays import Floats, Ints
-from dbcluster.birch.insertion import HEIGHT, LEAVES, MIN_FILL, Leaves, Nodes, Scratch, absorb_routed, insert, route
+from dbcluster.birch.insertion import (
+    HEIGHT,
+    LEAVES,
+    MIN_FILL,
+    Leaves,
+    Nodes,
+    Scratch,
+    absorb_routed,
+    insert,
+    route,
+)
 from dbcluster.jit import read_only
 from dbcluster.parallel import in_parallel, slices, thread_count
 from dbcluster.spatial.frame import Frame
@@ -86,9 +96,20 @@ class CFTree:
             route(self._nodes, rows[part], frame.origin, frame.gain, self._scratch(), routed[part])
 
         def fill_leaves(span: tuple[int, int]) -> None:
-            absorb_routed(self._nodes, self._leaves, rows, weights, frame.origin, frame.gain, *limits, routed, *span, left)
+            absorb_routed(
+                self._nodes,
+                self._leaves,
+                rows,
+                weights,
+                frame.origin,
+                frame.gain,
+                *limits,
+                routed,
+                *span,
+                left,
+            )
 
-        in_parallel(route_rows, slices(len(rows), -(-len(rows) // threads)))
+        in_parallel(route_rows, slices(len(rows), max(BLOCK, len(rows) // (4 * threads))))
         # Narrow rows are absorbed faster than threads can pick theirs out.
         shares = threads if rows.shape[1] >= WIDE_ENOUGH_TO_SHARE else 1
         probes = np.sort(routed[:: 1 + len(rows) // 256])

@@ -1,7 +1,10 @@
 """The scalar functions under the macros. They drive a function's steps, and route chunks to their runs."""
 
+import ctypes
 import json
+import sys
 from collections.abc import Callable
+from threading import local
 from typing import Any
 
 import numpy as np
@@ -13,34 +16,47 @@ from dbcluster.db.functions import FUNCTIONS, Call, Outcome, Steps, Taker
 from dbcluster.errors import ClusterError
 from dbcluster.options import Roles
 from dbcluster.parallel import thread_limit
+from dbcluster.tables.buffers import Buffers
 from dbcluster.tables.columns import folded
 from dbcluster.tables.labels import TableLabeller
 from dbcluster.tables.results import Result, in_lists
 
 CHUNK = 2048
-_ANSWERS = {answer: pa.table([pa.repeat(answer, CHUNK)], ["answer"]) for answer in (False, True)}
+LONG_SCAN = 64  # chunks
+_ANSWER = ["answer"]
+_STOP = {stop: pa.table([pa.repeat(stop, CHUNK)], _ANSWER) for stop in (False, True)}
+
+_this_thread = local()
 
 
 class Run:
     """One call of a table function, between its scans."""
 
     def __init__(self, steps: Steps, threads: int) -> None:
-        self._steps, self.threads = steps, threads
+        self._steps, self._threads = steps, threads
         self._taker: Taker | None = None
         self._error: ClusterError | None = None
         self._satisfied = False
+        self.chunks = 0
         self.outcome: Outcome = None
 
     @property
     def bytes_needed(self) -> int:
         return self.outcome.bytes_needed if isinstance(self.outcome, TableLabeller) else 0
 
+    @property
+    def labeller(self) -> TableLabeller:
+        if not isinstance(self.outcome, TableLabeller):
+            raise ClusterError(
+                "The source had no rows in one scan and some in the next. Store it in a table first."
+            )
+        return self.outcome
+
     def feed(self, chunk: pa.StructArray) -> bool:
         """Returns whether the scan may stop. An error waits for `advance`, which can report it cleanly."""
         if self._taker and not self._satisfied:
             try:
-                with thread_limit(self.threads):
-                    self._satisfied = bool(self._taker(chunk))
+                self._satisfied = bool(self._taker(chunk))
             except ClusterError as error:
                 self._error, self._satisfied = error, True
         return self._satisfied
@@ -51,7 +67,7 @@ class Run:
             raise self._error
         self._taker, self._satisfied = None, False
         try:
-            with thread_limit(self.threads):
+            with thread_limit(self._threads):
                 self._taker = next(self._steps)
         except StopIteration as end:
             self.outcome = end.value
@@ -78,16 +94,16 @@ def advance(number: int, after: int) -> dict[str, Any]:
     return {"run": number, "error": None}
 
 
-def feed(rows: pa.ChunkedArray) -> pa.Array | pa.Table:
-    return _by_run(rows, lambda run, chunk: _ANSWERS[run.feed(chunk)].slice(0, len(chunk)))
+def feed(rows: pa.ChunkedArray) -> pa.Table:
+    return _by_run(rows, _feed)
 
 
-def label(rows: pa.ChunkedArray) -> pa.Array:
-    return _by_run(rows, lambda run, chunk: _labelled(run, chunk, TableLabeller.labels))
+def label(rows: pa.ChunkedArray) -> pa.Table:
+    return _by_run(rows, _label)
 
 
-def score(rows: pa.ChunkedArray) -> pa.Array:
-    return _by_run(rows, lambda run, chunk: _labelled(run, chunk, TableLabeller.labels_and_scores))
+def score(rows: pa.ChunkedArray) -> pa.Table:
+    return _by_run(rows, _score)
 
 
 def tagged_rows(numbers: pa.ChunkedArray) -> pa.Array:
@@ -118,24 +134,45 @@ def _run(number: int) -> Run:
     return run
 
 
-def _labelled(run: Run, chunk: pa.StructArray, method: Callable[[Any, pa.StructArray], pa.Array]) -> pa.Array:
-    if run.outcome is None:
-        raise ClusterError(
-            "The source had no rows in one scan and some in the next. Store it in a table first."
-        )
-    with thread_limit(1):  # DuckDB's own threads share this scan
-        return method(run.outcome, chunk)
+def _feed(run: Run, chunk: pa.StructArray, buffers: Buffers) -> pa.Table:
+    answers = _STOP[run.feed(chunk)]
+    return answers if len(chunk) == CHUNK else answers.slice(0, len(chunk))
 
 
-def _by_run(rows: pa.ChunkedArray, work: Callable[[Run, pa.StructArray], Any]) -> Any:
-    """A chunk's last field is each row's run. Only a correlated call mixes several in one chunk."""
+def _label(run: Run, chunk: pa.StructArray, buffers: Buffers) -> pa.Table:
+    return pa.Table.from_arrays([run.labeller.labels(chunk, buffers)], _ANSWER)
+
+
+def _score(run: Run, chunk: pa.StructArray, buffers: Buffers) -> pa.Table:
+    return pa.Table.from_arrays([run.labeller.labels_and_scores(chunk, buffers)], _ANSWER)
+
+
+def _by_run(rows: pa.ChunkedArray, work: Callable[[Run, pa.StructArray, Buffers], pa.Table]) -> pa.Table:
+    """A chunk's last field is each row's run. Only a correlated call mixes several in one chunk.
+
+    This runs for every chunk with the GIL held, so it makes few calls, and answers with a table, which
+    DuckDB takes fastest.
+    """
     chunk = rows.chunk(0)
-    numbers = chunk.field(chunk.type.num_fields - 1).to_numpy()
-    raw = numbers.tobytes()
-    if raw[8:] == raw[:-8]:
-        return work(_run(int(numbers[0])), chunk)
+    buffers = chunk.buffers()
+    raw = buffers[-1].to_pybytes()[: 8 * len(chunk)]
+    if raw.endswith(raw[:-8]):
+        run = _run(int.from_bytes(raw[:8], sys.byteorder))
+        run.chunks += 1
+        if run.chunks > LONG_SCAN:
+            _keep_thread_state()
+        return work(run, chunk, buffers)
+    numbers = np.frombuffer(raw, np.int64)
     order = np.argsort(numbers, kind="stable")
     parts = np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
-    answers = [work(_run(int(numbers[part[0]])), chunk.take(part)) for part in parts]
-    arrays = [answer[0].chunk(0) if isinstance(answer, pa.Table) else answer for answer in answers]
-    return pa.concat_arrays(arrays).take(np.argsort(order))
+    answers = [work(_run(int(numbers[part[0]])), chunk.take(part), ()) for part in parts]
+    return pa.concat_tables(answers).take(np.argsort(order)).combine_chunks()
+
+
+def _keep_thread_state() -> None:
+    """Python builds and frees a state for each call from a DuckDB thread, which takes longer than the call.
+
+    One more reference keeps it, at the price of a few kilobytes for each thread.
+    """
+    if not hasattr(_this_thread, "kept"):
+        _this_thread.kept = ctypes.pythonapi.PyGILState_Ensure()

@@ -36,7 +36,9 @@ def safe_balls(tree: BallTree, label: Ints, trees: int, farthest: Floats | None)
     nearest[node[inner], lane[inner]] = search(tree, queries)[1][:, 0]
     own = nearest[node, lane]
     to_own = np.linalg.norm(centres - tree.points[own], axis=1)
-    to_other = TOLERANCE * np.sqrt(search(tree, Queries(centres, root, label[own], no_guess), 1, TOLERANCE)[0][:, 0])
+    to_other = TOLERANCE * np.sqrt(
+        search(tree, Queries(centres, root, label[own], no_guess), 1, TOLERANCE)[0][:, 0]
+    )
 
     radius = np.minimum((to_other - to_own) / 2, farthest[own] - to_own)
     rounding = 2 * np.finfo(tree.lanes.dtype).eps * (np.linalg.norm(centres, axis=1) + np.abs(radius)) + 1e-18

@@ -10,7 +10,7 @@ from dbcluster.jit import inlined, lean_kernel
 from dbcluster.spatial.lanes import ALL_LANES, FARTHEST, LANES, empty_lanes, nearest_lane, unsigned
 
 MIXED = -2  # the tag of a subtree whose points have different tags
-BUCKET_FILL = 12  # points aimed at for a bottom node: room for k-means' uneven shares
+PRUNABLE = 8  # from this many dimensions up, balls rule out little of a query's own cluster
 LLOYD_ROUNDS = 2
 
 
@@ -53,6 +53,12 @@ def build(points: Floats, tags: Ints, precision: type[np.floating], sizes: Ints 
 
 
 @inlined
+def _fill(dimensions: int) -> int:
+    """Points aimed at for a bottom node. Spare lanes make tighter balls, which pays only if those prune."""
+    return 12 if dimensions < PRUNABLE else LANES
+
+
+@inlined
 def _share_out(
     lanes: Floats,
     node: int,
@@ -65,7 +71,7 @@ def _share_out(
 ) -> None:
     """Split the members by k-means, with a limit on each lane's share that bounds the tree's height."""
     count, dimensions = len(members), rounded.shape[1]
-    most = LANES if count <= ways * BUCKET_FILL else count * 3 // 4
+    most = LANES if count <= ways * _fill(dimensions) else count * 3 // 4
     for k in range(dimensions):
         sums[0, k] = 0
     for i in range(count):
@@ -109,7 +115,7 @@ def _grow(
     sums: Floats,
     counts: Ints,
 ) -> int:
-    """Fill nodes breadth first from their spans (start, stop, depth). Returns the height, or 0 if out of nodes."""
+    """Fill nodes breadth first from their (start, stop, depth). Returns the height, or 0 if out of nodes."""
     lanes, order, points, dimensions = tree.lanes, tree.order, tree.points, rounded.shape[1]
     side, members = scratch[0], scratch[1]
     node = depth = 0
@@ -126,7 +132,7 @@ def _grow(
                     lanes[node, k, used] = rounded[point, k]
             used = count
         else:
-            ways = min(LANES, (count + BUCKET_FILL - 1) // BUCKET_FILL)
+            ways = min(LANES, (count + _fill(dimensions) - 1) // _fill(dimensions))
             if nodes + ways > len(spans):
                 return 0
             _share_out(lanes, node, rounded, members[:count], ways, side, sums, counts)

@@ -13,7 +13,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from dbcluster.arrays import Floats, Ints
 from dbcluster.jit import inlined, lean_kernel
 from dbcluster.parallel import in_parallel, slices
-from dbcluster.spatial.balltree import BallTree, slack
+from dbcluster.spatial.balltree import MIXED, BallTree, slack
 from dbcluster.spatial.lanes import BLOCK, LANES, TILE, clamped, lanes_within, unsigned
 
 NO_TAG = -3  # avoiding this tag avoids nothing
@@ -33,30 +33,37 @@ class Queries(NamedTuple):
         return cls(points, np.zeros(count, int), np.full(count, NO_TAG), np.empty((count, 0), int))
 
 
+class Workspace(NamedTuple):
+    rounded: Floats  # (BLOCK, dimensions): a block of queries in the lanes' precision
+    bounds: Floats
+    lists: Ints
+    waiting: Ints
+    rounding: float  # the relative error of a rounded position
+
+    @classmethod
+    def of(cls, tree: BallTree) -> "Workspace":
+        precision, slots = tree.lanes.dtype, (tree.height + 1) * LANES
+        return cls(
+            np.empty((BLOCK, tree.points.shape[1]), precision),
+            np.empty((2, BLOCK), precision),
+            np.empty(slots * (BLOCK + TILE), np.int32),
+            np.zeros((slots, 2), np.int64),
+            2 * float(np.finfo(precision).eps),
+        )
+
+
 def search(tree: BallTree, queries: Queries, k: int = 1, tolerance: float = 1.0) -> tuple[Floats, Ints]:
     """Squared distances and numbers of the k nearest points, nearest first; infinity and -1 where none.
 
     With a tolerance below 1 the answer is rough: no point that was missed is nearer than that share of it.
     """
     count = len(queries.points)
-    squared, found = np.full((count, k), np.inf), np.full((count, k), -1, np.int32)
+    squared, found = np.empty((count, k)), np.empty((count, k), np.int32)
     numbers = [np.ascontiguousarray(array, np.int32) for array in queries[1:]]
-    precision = tree.lanes.dtype
-    rounding = 2 * float(np.finfo(precision).eps)
 
     def search_slice(part: slice) -> None:
-        _search(
-            tree,
-            Queries(queries.points[part], *(array[part] for array in numbers)),
-            squared[part],
-            found[part],
-            tolerance,
-            rounding,
-            np.empty((BLOCK, tree.points.shape[1]), precision),
-            np.empty((2, BLOCK), precision),
-            np.empty((tree.height + 1) * LANES * (BLOCK + TILE), np.int32),
-            np.zeros(((tree.height + 1) * LANES, 2), np.int64),
-        )
+        some = Queries(queries.points[part], *(array[part] for array in numbers))
+        find_nearest(tree, some, False, tolerance, squared[part], found[part], Workspace.of(tree))
 
     in_parallel(search_slice, slices(count, min(8 * BLOCK, max(BLOCK, _SLICE_WORK // tree.points.size))))
     return squared, found
@@ -85,19 +92,20 @@ def _offer(points: Floats, point: int, queries: Floats, query: int, squared: Flo
 
 
 @lean_kernel
-def _search(
+def find_nearest(
     tree: BallTree,
     queries: Queries,
+    inverted: bool,
+    tolerance: float,
     squared: Floats,
     found: Ints,
-    tolerance: float,
-    rounding: float,
-    rounded: Floats,
-    bounds: Floats,
-    lists: Ints,
-    waiting: Ints,
+    workspace: Workspace,
 ) -> None:
-    """Depth first. Slot 16 * depth + lane has a node in `waiting`, and its queries in `lists`."""
+    """The kernel of `search`. If `inverted`, it looks only at the points that a query would avoid.
+
+    It goes depth first. Slot 16 * depth + lane has a node in `waiting`, and its queries in `lists`.
+    """
+    rounded, bounds, lists, waiting, rounding = workspace
     lanes, radius, child, tag, points = tree.lanes, tree.radius, tree.child, tree.tag, tree.points
     targets, root, avoid, guesses = queries
     reach, margin = bounds[0], bounds[1]
@@ -111,6 +119,8 @@ def _search(
             for k in range(dimensions):
                 rounded[count, k] = clamped(targets[query, k])
                 length += targets[query, k] * targets[query, k]
+            for j in range(last + 1):
+                squared[query, j], found[query, j] = np.inf, -1
             for j in range(guesses.shape[1]):
                 _offer(points, guesses[query, j], targets, query, squared, found)
             margin[count] = rounding * np.sqrt(length) + 1e-18  # below this, float32 squares underflow
@@ -141,12 +151,12 @@ def _search(
                     bit = np.int64(trailing_zeros(near))
                     near &= near - unsigned(1)
                     i, lane = lists[unsigned(first + at + (bit >> 4))], bit & (LANES - 1)
-                    if tag[unsigned(node), unsigned(lane)] == avoid[unsigned(start + i)]:
+                    shared = tag[unsigned(node), unsigned(lane)]
+                    if (shared == avoid[unsigned(start + i)]) != inverted and shared != MIXED:
                         continue
                     if bottom:
-                        _offer(
-                            points, ~child[unsigned(node), unsigned(lane)], targets, start + i, squared, found
-                        )
+                        point = ~child[unsigned(node), unsigned(lane)]
+                        _offer(points, point, targets, start + i, squared, found)
                         reach[i] = np.sqrt(squared[unsigned(start + i), unsigned(last)]) * stretch + margin[i]
                     else:
                         to = unsigned(below + lane)

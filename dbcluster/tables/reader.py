@@ -10,6 +10,7 @@ from dbcluster.arrays import Floats, Ints
 from dbcluster.errors import ClusterError
 from dbcluster.features.rows import LARGEST, Rows
 from dbcluster.features.space import Category, Feature
+from dbcluster.tables.buffers import PLAIN, side_by_side, values_of
 from dbcluster.tables.codes import Codes, distinct
 from dbcluster.tables.columns import Column, Selection, folded
 from dbcluster.tables.text import TextNumbers
@@ -66,7 +67,7 @@ class RowReader:
         self._rows += len(array)
         weight = self.selection.weight
         return Rows(
-            _side_by_side(blocks, len(array)),
+            side_by_side(blocks, len(array)),
             np.column_stack(codes) if codes else None,
             self._weights(weight, arrays[weight.name]) if weight else None,
         )
@@ -106,16 +107,14 @@ class RowReader:
 
     def _numbers(self, name: str, array: pa.Array) -> Floats:
         kind = array.type
-        if kind in (pa.float64(), pa.float32()):
-            return array.to_numpy(zero_copy_only=False)
+        if kind.id in PLAIN:
+            return values_of(array)
         if kind in (pa.string(), pa.large_string(), pa.string_view()):
             text = self._texts.setdefault(name, TextNumbers(name, self._marks.get(name)))
             return text.read(array.cast(pa.large_string()))
         if pa.types.is_temporal(kind):
             return _seconds(array)
-        if not pa.types.is_integer(kind):
-            array = array.cast(pa.float64(), safe=False)
-        return array.to_numpy(zero_copy_only=False).astype(np.float64)
+        return values_of(array.cast(pa.float64(), safe=False))
 
     def _weights(self, column: Column, array: pa.Array) -> Floats:
         weights = self._numbers(column.name, array).astype(np.float64)
@@ -179,7 +178,7 @@ def _vectors(array: pa.Array, feature: Feature) -> Floats:
             "All its vectors must have one length, or be NULL."
         )
     elements = present.values.slice(start, len(present) * feature.width)
-    values = elements.to_numpy(zero_copy_only=False).reshape(-1, feature.width)
+    values = values_of(elements).reshape(-1, feature.width)
     if not array.null_count:
         return values
     vectors = np.full((len(array), feature.width), np.nan, values.dtype)
@@ -195,9 +194,3 @@ def _seconds(array: pa.Array) -> Floats:
     )
     ticks[np.abs(ticks) >= 2.0 ** (array.type.bit_width - 1) - 1] = np.nan
     return ticks * 86400 if is_date else ticks / _TICKS_A_SECOND[array.type.unit]
-
-
-def _side_by_side(blocks: list[Floats], rows: int) -> Floats:
-    if len(blocks) == 1:
-        return blocks[0].reshape(rows, -1)
-    return np.column_stack(blocks) if blocks else np.empty((rows, 0))

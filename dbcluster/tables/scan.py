@@ -17,7 +17,6 @@ from dbcluster.tables.reader import Arrays, RowReader, describe
 MAX_GROUPS = 100_000
 MAX_GROUP_CELLS = 2**27  # numbers held for all groups together: a gigabyte
 GROUPED_BATCHES = 4  # groups get larger batches, since each group in a batch costs a few calls
-OVERLAP_WIDTH = 24  # narrower rows take about as long to arrive as to insert; wider ones need every thread
 LONGEST_WAIT = 2**20  # rows to hold while a column has shown no value
 
 # Takes a group's number and its rows, and returns how many numbers it now holds for that group.
@@ -46,7 +45,6 @@ class Scan:
         self._places = places(selection, carried or selection.columns)
         width = sum(1 if column.is_number else column.length or WIDE for column in selection.features)
         self._batch = batch_size(width) * (GROUPED_BATCHES if selection.group_by else 1)
-        self._narrow = width < OVERLAP_WIDTH
         self._chunks: list[pa.StructArray] = []
         self._waiting = 0
         self._held: dict[int, int] = {}
@@ -59,12 +57,12 @@ class Scan:
             self._flush(final=self._waiting >= LONGEST_WAIT)
 
     def finish(self) -> RowReader:
-        self._flush(final=True, beside=False)
+        self._flush(final=True, last=True)
         assert self._reader
         self._reader.check()
         return self._reader
 
-    def _flush(self, final: bool, beside: bool = True) -> None:
+    def _flush(self, final: bool, last: bool = False) -> None:
         chunks = self._chunks
         if not self._reader:
             if not (features := describe(self.selection, self._arrays(chunks) if chunks else None, final)):
@@ -74,7 +72,7 @@ class Scan:
         self.rows += self._waiting
         self._chunks, self._waiting = [], 0
         self._background.wait()
-        if chunks and beside and self._narrow:
+        if chunks and not last:
             self._background.submit(lambda: self._work(chunks))
         elif chunks:
             self._work(chunks)

@@ -1,0 +1,155 @@
+"""The kernel that labels rows.
+
+Only the cluster has to be exact. A row descends a tree of the summaries until it is inside a safe ball,
+which for separated clusters happens at the top. Only the remaining rows are searched. It is all one call,
+since each return to Python must wait for the GIL.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dbcluster.arrays import Floats, Ints
+from dbcluster.features.rows import LARGEST
+from dbcluster.jit import inlined, lean_kernel
+from dbcluster.spatial.balltree import PRUNABLE, BallTree
+from dbcluster.spatial.lanes import ALL_LANES, BLOCK, clamped, nearest_lane, unsigned
+from dbcluster.spatial.search import NO_TAG, Queries, Workspace, find_nearest
+
+UNLABELLED = -2  # a row with a missing feature, or without a model
+_SQUARABLE = 1e150
+
+
+class Guide(NamedTuple):
+    origin: Floats  # (trees, dimensions): each tree's frame
+    gain: Floats
+    safe_squared: Floats  # (nodes, 16): the squared radius of each lane's safe ball
+    stand_in: Ints  # (nodes, 16): the summary nearest to each lane
+    label: Ints  # for each summary, as are the rest
+    ordinary_squared: Floats  # within this, the summary need not be the nearest of its cluster
+    core: Floats
+    typical: Floats
+
+
+class Scratch(NamedTuple):
+    descending: Ints  # (3, BLOCK)
+    reached: Floats
+    unsure: Queries  # up to two blocks of rows that wait for a search
+    unsure_rows: Ints
+    squared: Floats
+    found: Ints
+    workspace: Workspace
+
+    @classmethod
+    def of(cls, tree: BallTree) -> "Scratch":
+        most = 2 * BLOCK
+        root, avoid, guess, rows, found = np.empty((5, most), np.int32)
+        return cls(
+            np.empty((3, BLOCK), np.int32),
+            np.empty(BLOCK),
+            Queries(np.empty((most, tree.points.shape[1])), root, avoid, guess.reshape(-1, 1)),
+            rows,
+            np.empty((most, 1)),
+            found.reshape(-1, 1),
+            Workspace.of(tree),
+        )
+
+
+@inlined
+def _record(guide: Guide, summary: int, squared: float, row: int, labels: Ints, scores: Floats) -> None:
+    near = unsigned(summary)
+    labels[unsigned(row)] = guide.label[near]
+    if len(scores):
+        scores[unsigned(row)] = np.sqrt(squared + guide.core[near] ** 2) / guide.typical[near]
+
+
+@inlined
+def _descend(tree: BallTree, guide: Guide, count: int, scratch: Scratch) -> None:
+    """Take the listed rows down. Each ends with a near summary, inverted bitwise unless it is safe.
+
+    It goes a level at a time and without branches, so that the processor overlaps the rows.
+    """
+    which, at, summary = scratch.descending[0], scratch.descending[1], scratch.descending[2]
+    while count:
+        going = 0
+        for j in range(unsigned(count)):
+            i, node = unsigned(which[j]), unsigned(at[j])
+            distance, lane = nearest_lane(tree.lanes, node, scratch.workspace.rounded, i, ALL_LANES)
+            below, unsafe = tree.child[node, lane], distance >= guide.safe_squared[node, lane]
+            summary[i], scratch.reached[i] = guide.stand_in[node, lane] ^ -np.int32(unsafe), distance
+            which[unsigned(going)], at[unsigned(going)] = i, below
+            going += unsafe & (below >= 0)
+        count = going
+
+
+@inlined
+def _settle(tree: BallTree, guide: Guide, count: int, labels: Ints, scores: Floats, scratch: Scratch) -> None:
+    """Search for the unsure rows. A cluster that a row avoided is searched only if another came nearer."""
+    (points, root, avoid, guess), rows, found = scratch.unsure, scratch.unsure_rows, scratch.found
+    inverted = False
+    while count:
+        queries = Queries(points[:count], root, avoid, guess)
+        find_nearest(tree, queries, inverted, 1.0, scratch.squared, found, scratch.workspace)
+        contested = 0
+        for i in range(count):
+            _record(guide, found[i, 0], scratch.squared[i, 0], rows[i], labels, scores)
+            if not inverted and avoid[i] != NO_TAG and found[i, 0] != guess[i, 0]:
+                rows[contested], root[contested], avoid[contested] = rows[i], root[i], avoid[i]
+                guess[contested, 0] = found[i, 0]
+                for k in range(points.shape[1]):
+                    points[contested, k] = points[i, k]
+                contested += 1
+        count, inverted = contested, True
+
+
+@lean_kernel
+def assign(
+    tree: BallTree, guide: Guide, points: Floats, root: Ints, labels: Ints, scores: Floats, scratch: Scratch
+) -> bool:
+    """Returns whether a row is past LARGEST. `root` is empty for one tree, and `scores` if unwanted."""
+    origin, gain, unsure, dimensions = guide.origin, guide.gain, scratch.unsure, points.shape[1]
+    placed, descending = scratch.workspace.rounded, scratch.descending
+    waiting, extreme = 0, False
+    for start in range(0, len(points), BLOCK):
+        size, count = min(BLOCK, len(points) - start), 0
+        for i in range(unsigned(size)):
+            row = unsigned(start) + i
+            own = root[row] if len(root) else 0
+            descending[2, i] = -1
+            if own >= 0:
+                for k in range(dimensions):
+                    placed[i, k] = clamped(
+                        (points[row, k] - origin[unsigned(own), k]) * gain[unsigned(own), k]
+                    )
+                descending[0, unsigned(count)], descending[1, unsigned(count)] = i, own
+                count += 1
+        _descend(tree, guide, count, scratch)
+        for i in range(unsigned(size)):
+            row, summary, squared = unsigned(start) + i, descending[2, i], scratch.reached[i]
+            if summary >= 0:
+                _record(guide, summary, squared, row, labels, scores)
+                continue
+            labels[row] = UNLABELLED
+            own = root[row] if len(root) else 0
+            if own < 0:
+                continue
+            magnitude = 0.0
+            for k in range(dimensions):
+                magnitude += abs(points[row, k])
+                position = (points[row, k] - origin[own, k]) * gain[own, k]
+                unsure.points[waiting, k] = min(max(position, -_SQUARABLE), _SQUARABLE)
+            extreme |= magnitude > LARGEST
+            if magnitude < np.inf:
+                # In many dimensions a row is about equally far from all summaries of its own cluster.
+                avoids = dimensions >= PRUNABLE and squared < guide.ordinary_squared[~summary]
+                unsure.avoid[waiting] = guide.label[~summary] if avoids else NO_TAG
+                scratch.unsure_rows[waiting], unsure.root[waiting], unsure.guesses[waiting, 0] = (
+                    row,
+                    own,
+                    ~summary,
+                )
+                waiting += 1
+        if waiting >= BLOCK or start + BLOCK >= len(points):
+            _settle(tree, guide, waiting, labels, scores, scratch)
+            waiting = 0
+    return extreme
