@@ -96,7 +96,8 @@ class BirchChameleon(ClusterMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows. A weight is a count of rows."""
         options, roles = self._options(), Roles(self.features)  # type: ignore[arg-type]
-        source = _first_frame(Frame(X), roles) if is_frame(X) else _first_array(_checked(X), roles)
+        X = Frame(X) if is_frame(X) else _checked(X)  # converted once for both passes
+        source = _first_frame(X, roles) if isinstance(X, Frame) else _first_array(X, roles)
         model = _fitted(source, sample_weight, options, None)
         self._adopt(model, named=bool(source.reader or roles.features))
         return self._label(X)
@@ -177,8 +178,8 @@ class BirchChameleon(ClusterMixin, BaseEstimator):
     def _source(self, X: Any, frozen: bool) -> _Source:
         """X as the fitted features: by name if both have names, else by position."""
         check_is_fitted(self)
-        if is_frame(X) and hasattr(self, "feature_names_in_"):
-            frame, stored = Frame(X), [StoredModel(self.model_)]
+        if isinstance(X, Frame) or (is_frame(X) and hasattr(self, "feature_names_in_")):
+            frame, stored = X if isinstance(X, Frame) else Frame(X), [StoredModel(self.model_)]
             selection = select_for(stored, frame.columns)
             return _of_frame(frame, RowReader(selection, *shared_features(stored), frozen, from_model=True))
         array, space = _checked(X), self.model_.digest.space

@@ -59,7 +59,8 @@ class Frame:
             if pa.types.is_dictionary(chunks.type) and chunks.type.value_type in _TEXT:
                 # Arrow cannot decode Polars' string views in one step.
                 chunks = chunks.cast(pa.dictionary(chunks.type.index_type, pa.large_string()))
-            chunks = chunks.cast(_sql_and_arrow_type(chunks.type)[1])
+            if (kind := _sql_and_arrow_type(chunks.type)[1]) != chunks.type:
+                chunks = chunks.cast(kind)
             arrays[column.name] = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
         return arrays
 
