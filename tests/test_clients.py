@@ -40,7 +40,7 @@ def engine(tmp_path):
 
 
 def test_pandas_in_and_out(con, columns):
-    con.register("frame", pd.DataFrame(columns))
+    frame = pd.DataFrame(columns)  # noqa: F841 (DuckDB finds it by name)
     labelled = con.sql("FROM birch_cluster('frame', n_clusters := 2)").df()
     assert list(labelled.columns) == ["id", "x", "y", "cluster_id"]
     assert labelled.cluster_id.fillna(-9).tolist() == [0] * 200 + [1] * 100 + [-9]
