@@ -142,6 +142,11 @@ def test_odd_tables_get_the_pictures_that_make_sense(report, data, options, pict
     assert says in page.text
 
 
+def test_weighted_sizes_are_not_called_rows(report):
+    page = report(blobs() | {"n": [2] * 600}, weight="n", n_clusters=3)
+    assert page.column(0, "Weight") == ["600", "400", "200"]
+
+
 def test_noise_is_counted_and_is_no_cluster(con, report):
     data, background = blobs([2000, 2000]), np.random.default_rng(0).uniform(-20, 40, (2, 300))
     page = report({"x": [*data["x"], *background[0]], "y": [*data["y"], *background[1]]}, noise=True)

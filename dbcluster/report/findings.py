@@ -65,6 +65,7 @@ class Detail:
     model: Model
     clusters: list[Record]  # rows of cluster_profile, largest first
     cloud: Cloud
+    weighted: bool  # whether sizes are sums of a weight column
 
 
 @dataclass(eq=False)
@@ -160,7 +161,7 @@ class _Reader:
                     continue  # the features were not kept beside the label
                 cloud = self._sample(rows, selection, model, group.key) or cloud
                 break
-        return Detail(model, clusters.to_pylist(), cloud)
+        return Detail(model, clusters.to_pylist(), cloud, bool(stored[0].weight))
 
     def _sample(self, rows: str, selection: Selection, model: Model, key: Key) -> Cloud | None:
         """Labelled anew by the model, since a source has no labels."""

@@ -39,9 +39,10 @@ def render(findings: Findings, title: str) -> str:
 def _section(group: Group, detail: Detail, dates: Collection[str]) -> Record:
     model, space, clusters = detail.model, detail.model.digest.space, detail.clusters[:LISTED]
     view, silhouette = flat_view(detail.cloud, space), group.value("silhouette")
+    unit = "weight" if detail.weighted else "rows"
     pictures = {"clusters": plots.picture((6.6, 4.7), plots.clusters, view, dates)}
     if clusters:
-        pictures["sizes"] = plots.picture((3.9, 1.9), plots.sizes, clusters)
+        pictures["sizes"] = plots.picture((3.9, 1.9), plots.sizes, clusters, unit)
     if silhouette is not None:
         pictures["silhouettes"] = plots.picture((3.9, 1.9), plots.silhouettes, clusters, silhouette)
     if len(model.clustering.hierarchy.height):
@@ -54,6 +55,7 @@ def _section(group: Group, detail: Detail, dates: Collection[str]) -> Record:
         "model": model,
         "cloud": detail.cloud,
         "view": view,
+        "unit": unit,
         "pictures": pictures,
         "numbers": list(numbers.values()),
         "categories": categories[:FEATURE_COLUMNS],

@@ -73,9 +73,9 @@ def clusters(axes: Axes, view: View, dates: Collection[str]) -> None:
             axis.set_major_formatter(partial(_date_tick, values.std()))
 
 
-def sizes(axes: Axes, profiles: Sequence[Record]) -> None:
+def sizes(axes: Axes, profiles: Sequence[Record], unit: str) -> None:
     _bars(axes, profiles, "size")
-    axes.set_ylabel("rows")
+    axes.set_ylabel(unit)
     axes.yaxis.set_major_formatter(EngFormatter(sep=""))
 
 
