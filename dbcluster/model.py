@@ -48,12 +48,14 @@ class Model:
     @classmethod
     def of(cls, digest: Digest, options: Options) -> Model:
         """Run the global step."""
-        summaries = digest.scaled
+        summaries, space = digest.scaled, digest.space
+        on_the_graph = options.method in GRAPH_METHODS
+        clustering = cluster(unrounded(summaries, space.scalars) if on_the_graph else summaries, options)
         if options.n_clusters is None and digest.threshold > (options.threshold or 0):
-            refuse_merged_groups(summaries)
-        if options.method in GRAPH_METHODS:
-            summaries = unrounded(summaries, digest.space.scalars)
-        clustering = cluster(summaries, options)
+            fine = [k for k, name in enumerate(space.dimension_names) if name not in space.levels]
+            refuse_merged_groups(
+                summaries.along(fine) if space.levels and fine else summaries, clustering.labels
+            )
         return cls(options, digest, clustering, int(clustering.labels.max(initial=NOISE)) + 1)
 
     @property
@@ -63,7 +65,7 @@ class Model:
     @property
     def cluster_weights(self) -> Floats:
         """The weight of the rows under each cluster id."""
-        return np.bincount(self.clustering.labels + 1, self.digest.summaries.weight)[1:]
+        return np.bincount(self.clustering.labels + 1, self.digest.summaries.weight)[1:].astype(np.float64)
 
     @property
     def max_summaries(self) -> int:

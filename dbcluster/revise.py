@@ -18,7 +18,7 @@ from dbcluster.summaries import Summaries
 
 
 def with_ids_of(old: Model, new: Model) -> Model:
-    """The updated model, in which each cluster has the id of the old one that it continues, or a fresh one."""
+    """The updated model, in which each cluster has the id of the one that it continues, or a fresh one."""
     before, after = old.clustering.labels, new.clustering.labels
     ids = np.full(new.next_id + 1, NOISE)  # the last place maps noise to noise
     if len(before) and len(after):
@@ -28,7 +28,7 @@ def with_ids_of(old: Model, new: Model) -> Model:
         clustered = (before != NOISE) & (became != NOISE)
         pairs, pair = np.unique(np.column_stack([before, became])[clustered], axis=0, return_inverse=True)
         shared = np.bincount(pair.ravel(), old.digest.summaries.weight[clustered])
-        # An id follows most of its rows. Where two clusters have joined, the one that brings more keeps its id.
+        # An id follows most of its rows. Of two clusters that have joined, the larger keeps its id.
         placed = set()
         for old_id, cluster in pairs[np.argsort(-shared, kind="stable")]:
             if old_id not in placed and ids[cluster] == NOISE:

@@ -121,6 +121,13 @@ def test_the_count_is_found_despite_outliers(method, count, dimensions):
 
 
 @every_method
+@pytest.mark.parametrize(("rows", "dimensions"), [(50, 2), (100, 2), (100, 1), (600, 1)])
+def test_chance_seldom_splits_a_small_blob(method, rows, dimensions):
+    blobs = np.random.default_rng(0).normal(size=(20, rows, dimensions))
+    assert sum(run(method, blob).labels.max() > 0 for blob in blobs) <= 2
+
+
+@every_method
 @pytest.mark.parametrize("cells", [1, 4])
 def test_the_count_is_found_from_coarse_summaries(method, cells):
     rows, truth = blobs(5, each=2000)

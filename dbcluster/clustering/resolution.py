@@ -6,6 +6,7 @@ import numpy as np
 
 from dbcluster.arrays import Floats, Ints
 from dbcluster.errors import ClusterError
+from dbcluster.spatial.neighbors import nearest_neighbors
 from dbcluster.summaries import Summaries, as_counts
 
 FEWEST_STEPS = 5  # fewer values are kinds, not points on a scale
@@ -14,9 +15,13 @@ COARSE = 1.5  # a step this many times the usual distance between summaries part
 PROBES = 32
 
 MANY_SUMMARIES = 1000  # a smaller budget asks for a coarse view
-GROUP_ROWS = 5
-ISOLATED = 3.5  # diameters to the next summary; in an even cloud it is 1 to 2.5
-ISOLATED_SHARE = 0.2
+ONE_CLUSTER = 0.9  # of the rows
+GROUP_ROWS = 3
+BEYOND_CHANCE = 8  # fewer rows may be close by chance, and must be tighter
+ISOLATED = 2.5  # diameters from a whole group to the next summary; in an even cloud it is about 1
+ISOLATED_ON_A_LINE = 8  # along a line, chance leaves wide gaps
+SURROUNDING = 6  # off a line, this many summaries lie within twice the distance of the nearest
+GROUP_SHARE = 0.01  # of the rows, in summaries that are whole groups
 
 
 def unrounded(summaries: Summaries, columns: Sequence[int]) -> Summaries:
@@ -34,24 +39,28 @@ def unrounded(summaries: Summaries, columns: Sequence[int]) -> Summaries:
     return Summaries(summaries.weight, mean, summaries.ssd)
 
 
-def refuse_merged_groups(summaries: Summaries) -> None:
-    """For summaries that the budget has coarsened. If many are whole groups, the others are several."""
-    if len(summaries) < MANY_SUMMARIES:
+def refuse_merged_groups(summaries: Summaries, labels: Ints) -> None:
+    """For summaries that the budget has coarsened, and in which a method has found next to nothing.
+
+    If some are tight and far from all others, each of those is a whole group, and the rest are several.
+    """
+    weight = summaries.weight
+    if len(weight) < MANY_SUMMARIES or np.bincount(labels + 1, weight).max() < ONE_CLUSTER * weight.sum():
         return
     counted = as_counts(summaries)
-    diameter = counted.diameter
-    tight = (counted.weight >= GROUP_ROWS) & (diameter > 0) & (ISOLATED * diameter < diameter.max())
-    if tight.mean() < ISOLATED_SHARE:
+    diameter, populous = counted.diameter, counted.weight >= GROUP_ROWS
+    probes = np.flatnonzero(populous & (diameter > 0) & (ISOLATED * diameter < diameter.max()))
+    if not len(probes):
         return
-    probes = np.flatnonzero(tight)[:: max(1, np.count_nonzero(tight) // PROBES)]
-    apart = _nearest(summaries.mean, probes)
-    if (
-        tight.mean() * np.mean((apart > ISOLATED * diameter[probes]) & (2 * apart > diameter.max()))
-        >= ISOLATED_SHARE
-    ):
+    apart = nearest_neighbors(summaries.mean, SURROUNDING)[0][probes]
+    needed = np.where(apart[:, -1] < 2 * apart[:, 0], ISOLATED, ISOLATED_ON_A_LINE)
+    needed *= np.maximum(BEYOND_CHANCE / counted.weight[probes], 1) ** 1.5
+    whole = weight[probes][apart[:, 0] > needed * diameter[probes]].sum()
+    tied = weight[populous & (diameter == 0)].sum()  # the cells of a grid are tight and apart too
+    if whole > max(GROUP_SHARE * weight.sum(), tied):
         raise ClusterError(
-            f"The rows form more separate groups than {len(summaries):,} summaries can tell apart. Raise "
-            "max_summaries to about ten times the number of groups, or give n_clusters for larger clusters."
+            f"The rows form more separate groups than {len(weight):,} summaries can tell apart. Raise "
+            "max_summaries to about ten times the number of groups, or give n_clusters."
         )
 
 
@@ -66,12 +75,9 @@ def _step(summaries: Summaries, column: int) -> float:
 
 
 def _spacing(points: Floats) -> float:
-    return float(np.median(_nearest(points, np.arange(PROBES) * len(points) // PROBES)))
-
-
-def _nearest(points: Floats, probes: Ints) -> Floats:
-    """The distance from each probe to its nearest other point."""
-    return np.sqrt([np.partition(((points - points[probe]) ** 2).sum(axis=1), 1)[1] for probe in probes])
+    """The usual distance from a point to the nearest other."""
+    probes = points[np.arange(PROBES) * len(points) // PROBES]
+    return float(np.median([np.partition(np.linalg.norm(points - each, axis=1), 1)[1] for each in probes]))
 
 
 def _even_shares(points: Floats, column: int) -> Floats:

@@ -17,7 +17,7 @@ _FIELD = re.compile(r'\s*(?:"((?:[^"]|"")*)"|(\S+)) (.*)', re.DOTALL)
 
 
 def columns_of(row_type: str) -> list[Column]:
-    """The fields of a STRUCT type as `typeof` writes it. DuckDB cannot be asked: it is busy with this query."""
+    """The fields of a STRUCT type as `typeof` writes it. DuckDB is too busy with this query to ask."""
     fields, depth = [""], 0
     for token in _TOKEN.findall(row_type.removeprefix("STRUCT(")[:-1]):
         depth += (token == "(") - (token == ")")

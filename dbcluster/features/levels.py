@@ -1,4 +1,4 @@
-"""Flags, ratings and years. One that has nothing to do with the other columns would only slice the clusters."""
+"""Flags, ratings and years. One that is unrelated to the other columns would only slice the clusters."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ BINS = 8
 def levels_of(values: Floats) -> Floats | None:
     """The distinct ones of a column's sorted values, if they are years, or a few with no wide gap between."""
     changes = values[1:] != values[:-1]
-    count = 1 + np.count_nonzero(changes)
+    count = 1 + int(np.count_nonzero(changes))
     if count < 2 or len(values) < max(FEWEST_ROWS, 3 * count):
         return None
     recent = YEARS[0] <= values[0] and values[-1] <= YEARS[1]
@@ -49,6 +49,6 @@ def unrelated(sample: Floats, candidates: Bools) -> Bools:
 
 
 def _recoded(centred: Floats) -> Bools:
-    """The columns that follow exactly from others, as one-hot flags do. They are no evidence for each other."""
+    """The columns that follow exactly from others, as one-hot flags do. None is evidence for another."""
     variance, axes = np.linalg.eigh(centred.T @ centred)
     return np.asarray((axes[:, variance < 1e-9] ** 2).sum(axis=1) > 1e-6)

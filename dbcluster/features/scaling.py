@@ -96,6 +96,6 @@ def _tame(ordered: Floats) -> Floats:
 
 
 def _shared_spread(spread: Floats, scalar: Bools, unit: Ints) -> Floats:
-    """Columns of one unit keep their proportions. Coordinates each weigh as one number, and so does a vector."""
+    """Columns of one unit keep their proportions. Each coordinate weighs as a number, as does a vector."""
     members = np.where(scalar, np.bincount(unit, spread > 0)[unit].clip(1), 1)
     return np.sqrt(np.bincount(unit, spread**2)[unit] / members)

@@ -24,7 +24,7 @@ _NORMAL_DECILES = np.array([-1.28, -0.84, -0.52, -0.25, 0, 0.25, 0.52, 0.84, 1.2
 
 @lru_cache(16)
 def unit_of(features: tuple[Feature, ...]) -> Ints:
-    """A code for each number. A vector's elements share one, as do coordinates such as pickup_lon, pickup_lat."""
+    """A code for each number. A vector's elements share one, as do coordinates: start_lon and start_lat."""
     codes: dict[str | tuple[str, ...], int] = {}
     spelled_out = len(features) >= SPELLED_OUT_VECTOR and _numbered(features)
     units = []

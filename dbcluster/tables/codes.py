@@ -9,10 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dbcluster.arrays import Ints
+from dbcluster.jit import lean_kernel, read_only
 
 Value = TypeVar("Value", bound=Hashable)
 Key = tuple[str | None, ...]  # values are compared as text, so that INTEGER 7 and BIGINT 7 are one group
 
+WORTH_A_TABLE = 8192  # rows; from here, close whole numbers are looked up directly and not hashed
 _EVERY_DIGIT = Context(prec=80)
 
 
@@ -42,8 +44,33 @@ def distinct(array: pa.Array) -> tuple[list[str | None], Ints]:
         )
     elif pa.types.is_floating(array.type):
         array = pc.add(array, pa.scalar(0, array.type))  # -0 becomes 0
+    values, place = first_seen(array)
+    return as_text(values), place
+
+
+def first_seen(array: pa.Array) -> tuple[pa.Array, Ints]:
+    """The array's values in the order in which they first come, and each row's place among them."""
+    if len(array) >= WORTH_A_TABLE and array.type in (pa.int32(), pa.int64()) and not array.null_count:
+        numbers, place = array.to_numpy(), np.empty(len(array), np.int64)
+        lowest, highest = int(numbers.min()), int(numbers.max())
+        if highest - lowest < len(array):
+            firsts = np.empty(highest - lowest + 1, np.int64)
+            count = _number_values(read_only(numbers), lowest, np.full(len(firsts), -1), firsts, place)
+            return pa.array(firsts[:count]), place
     encoded = array.dictionary_encode(null_encoding="encode")
-    return as_text(encoded.dictionary), encoded.indices.to_numpy()
+    return encoded.dictionary, encoded.indices.to_numpy()
+
+
+@lean_kernel
+def _number_values(numbers: Ints, lowest: int, code: Ints, firsts: Ints, place: Ints) -> int:
+    count = 0
+    for i in range(len(numbers)):
+        slot = np.uint64(numbers[i] - lowest)
+        if code[slot] < 0:
+            code[slot], firsts[count] = count, numbers[i]
+            count += 1
+        place[i] = code[slot]
+    return count
 
 
 def as_text(array: pa.Array) -> list[str | None]:

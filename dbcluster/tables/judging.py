@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from dbcluster.features.intake import Intake
 from dbcluster.features.rows import Batcher, Rows
 from dbcluster.features.space import Space
 from dbcluster.options import Options
-from dbcluster.tables.codes import Codes, Key, distinct
+from dbcluster.tables.codes import Codes, Key, distinct, first_seen
 from dbcluster.tables.columns import Selection
 from dbcluster.tables.models import StoredModel, shared_features
 from dbcluster.tables.reader import Arrays, RowReader
@@ -72,8 +73,8 @@ class _Group:
 
     def _own_codes(self, label: Ints) -> Ints:
         """Numbered within the group, so that its memory does not grow with other groups' labels."""
-        encoded = pa.array(label).dictionary_encode()
-        return self.clusters.learn(encoded.dictionary.to_pylist())[encoded.indices.to_numpy()]
+        labels, place = first_seen(pa.array(label))
+        return self.clusters.learn(labels.to_pylist()).take(place, mode="clip")
 
 
 class TableAssessment:
@@ -141,18 +142,11 @@ class TableAssessment:
     def _classify(self, arrays: Arrays) -> Ints:
         label, truth = self._selection.label, self._selection.truth
         assert label
-        values, place = distinct(arrays[label.name])
-        classes = np.empty((len(place), 2), np.int64)
-        special = {None: UNLABELLED, "-1": NOISE}
-        classes[:, 0] = np.array(
-            [special.get(v, code) for v, code in zip(values, self._labels.learn(values), strict=True)]
-        )[place]
-        if truth:
-            values, place = distinct(arrays[truth.name])
-            classes[:, 1] = np.where([value is None for value in values], -1, self._truths.learn(values))[
-                place
-            ]
-        return classes
+        classes = np.empty((2, len(arrays[label.name])), np.int64)  # each contiguous, for the kernels
+        _encode(arrays[label.name], self._labels, {None: UNLABELLED, "-1": NOISE}, classes[0])
+        if truth and not any(group.space for group in islice(self._groups.values(), 1)):  # in scan 1 only
+            _encode(arrays[truth.name], self._truths, {None: UNLABELLED}, classes[1])
+        return classes.T
 
     def _consume(self, reader: RowReader, group: int, rows: Rows) -> int:
         return self._group(reader, group).add(rows, bool(self._selection.truth))
@@ -163,6 +157,14 @@ class TableAssessment:
             options, space = (model.options, model.digest.space) if model else (self._options, None)
             self._groups[group] = _Group(Intake(reader.declared, reader.vocabulary.values, options, space))
         return self._groups[group]
+
+
+def _encode(array: pa.Array, known: Codes[str | None], special: dict[str | None, int], codes: Ints) -> None:
+    values, place = distinct(array)
+    learnt = zip(values, known.learn(values).tolist(), strict=True)
+    np.array([special.get(value, code) for value, code in learnt], np.int64).take(
+        place, out=codes, mode="clip"
+    )
 
 
 def _common_values(space: Space, centroid: Floats) -> list[tuple[str, str | None, float]]:

@@ -15,9 +15,7 @@ from dbcluster.tables.columns import Column, Selection, folded, listed
 @dataclass(frozen=True)
 class StoredModel:
     model: Model
-    tags: dict[str, str | None] = field(
-        default_factory=dict
-    )  # the group's columns and the user's own, as text
+    tags: dict[str, str | None] = field(default_factory=dict)  # the group's and the user's columns, as text
     group_by: tuple[str, ...] = ()
     weight: str | None = None  # the weight column of the fit
 
@@ -31,7 +29,8 @@ def shared_features(stored: Sequence[StoredModel]) -> tuple[tuple[Feature, ...],
     if len({each.key for each in stored}) < len(stored):
         subject = "one group" if stored[0].group_by else "the same rows"
         raise ClusterError(
-            f"The model table has several models for {subject}. Choose with WHERE, or combine them with birch_merge."
+            f"The model table has several models for {subject}. "
+            "Choose with WHERE, or combine them with birch_merge."
         )
     spaces = [each.model.digest.space for each in stored]
     filled = [each.model.digest.space for each in stored if each.model.digest.n_rows] or spaces[:1]

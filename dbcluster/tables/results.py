@@ -37,8 +37,8 @@ MODEL = _record(
     cpcc=_REAL,
     next_cluster_id=_INT,
     options=_record(
-        threshold=_REAL, n_clusters=_INT, max_summaries=_INT, standardize=_FLAG, n_neighbors=_INT, noise=_FLAG,
-        weight=_TEXT,
+        threshold=_REAL, n_clusters=_INT, max_summaries=_INT, standardize=_FLAG, n_neighbors=_INT,
+        noise=_FLAG, weight=_TEXT,
     ),
     feature_types=pa.list_(_record(kind=_TEXT, width=_INT, decimal_mark=_TEXT, levels=_REALS)),
     vocabulary=pa.list_(_record(feature=_TEXT, value=_TEXT)),
@@ -70,7 +70,7 @@ PROFILE = _record(
 
 @dataclass(frozen=True)
 class Result:
-    """Rows of a fixed shape. Each has tags: columns, such as a group's key, whose types only the caller knows."""
+    """Rows of a fixed shape. Each has tags: columns, such as a group's key, that the caller gives types."""
 
     rows: pa.StructArray
     tags: Sequence[Tags]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,8 @@ ROWS_PER_CLUSTER = 64  # the least of many noisy mean distances is too low, so m
 MAX_GROWTH = 3  # up to this many times SAMPLE_ROWS, and less for wide rows
 DENSITY_ROWS = 3_000  # DBCV pays more for each pair, and gains less from it
 MAX_PAIRED_CLUSTERS = 20_000  # beyond this, whatever compares all pairs of clusters is left undefined
+
+_CHANGED = "The source gave other rows on its second scan, so it cannot be assessed. Store it in a table."
 
 
 class Metric(NamedTuple):
@@ -66,7 +68,7 @@ class Assessment:
             self._classes = self._classes or Contingency()
         if not len(points):
             return
-        weights = np.ones(len(points)) if weights is None else weights
+        weights = _ones(len(points)) if weights is None else weights
         self.rows += len(points)
         self._moments.add(points, cluster, weights)
         if self._classes and truth is not None:
@@ -84,7 +86,7 @@ class Assessment:
     def measure(self, points: Floats, cluster: Ints, weights: Floats | None = None) -> None:
         """Scan 2."""
         if len(points):
-            self._settled.add(points, cluster, np.ones(len(points)) if weights is None else weights)
+            self._settled.add(points, cluster, _ones(len(points)) if weights is None else weights)
 
     def merge(self, other: Assessment) -> None:
         """Before `settle`, add the rows that `other` surveyed. After it, add those that a copy measured."""
@@ -99,7 +101,7 @@ class Assessment:
 
     def metrics(self) -> list[Metric]:
         """The internal metrics, and the external ones if classes were given."""
-        scan, classes = self._settled, self._classes
+        scan, classes = self._settled.finished(), self._classes
         clusters, (distance, sse) = scan.clusters[scan.codes], scan.sums[scan.codes].T
         scatter = davies_bouldin(clusters.mean, distance / clusters.weight) if scan.paired else None
         sample = scan.sample(DENSITY_ROWS) if scan.paired else None
@@ -117,7 +119,7 @@ class Assessment:
 
     def profile(self) -> list[ClusterProfile]:
         """Each cluster that has rows, in the order of the codes."""
-        scan = self._settled
+        scan = self._settled.finished()
         if not len(scan.codes):
             return []
         clusters = self.summaries()[scan.codes]
@@ -152,6 +154,11 @@ class Assessment:
         return self._second
 
 
+@lru_cache(1)
+def _ones(count: int) -> Floats:
+    return np.ones(count)
+
+
 class _SecondScan:
     """Each cluster's distances to its centroid, and the rows kept for pairwise metrics."""
 
@@ -161,7 +168,7 @@ class _SecondScan:
         self.paired = 2 <= len(self.codes) <= MAX_PAIRED_CLUSTERS
         self.sums = np.zeros((len(clusters), 2))
         self._mean, self._per_unit = clusters.mean, 1 / scale
-        self._unread = rows
+        self._rows, self._read = rows, 0
         self._kept: list[Sample] = []
         most = SAMPLE_ROWS * min(MAX_GROWTH, surplus(len(scale)))
         self._sample_rows = min(max(SAMPLE_ROWS, ROWS_PER_CLUSTER * len(self.codes)), most)
@@ -170,12 +177,13 @@ class _SecondScan:
             self._sampler = Sampler(self.clusters, SAMPLE_ROWS, surplus(len(scale)))
 
     def add(self, points: Floats, cluster: Ints, weights: Floats) -> None:
-        self._unread -= len(points)
-        if self._unread < 0 or cluster.max() >= len(self.sums) or points.shape[1] != len(self._per_unit):
-            raise ClusterError(
-                "The source gave other rows on its second scan, so it cannot be assessed. "
-                "Store it in a table first."
-            )
+        self._read += len(points)
+        if (
+            self._read > self._rows
+            or cluster.max() >= len(self.sums)
+            or points.shape[1] != len(self._per_unit)
+        ):
+            raise ClusterError(_CHANGED)
         squared = np.empty(len(points))
         add_deviations(points, cluster, weights, self._mean, self._per_unit, squared, self.sums)
         if not self.paired:
@@ -189,8 +197,14 @@ class _SecondScan:
             self._kept.append(Sample(scaled, cluster[chosen], weights[chosen], stands_for, squared[chosen]))
 
     def merge(self, other: _SecondScan) -> None:
+        self._read += other._read
         self.sums += other.sums
         self._kept += other._kept
+
+    def finished(self) -> _SecondScan:
+        if self._read != self._rows:
+            raise ClusterError(_CHANGED)
+        return self
 
     def sample(self, rows: int) -> Sample:
         """About so many rows, sorted by cluster, or all rows of a small source."""

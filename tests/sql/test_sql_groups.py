@@ -196,7 +196,8 @@ def test_the_bounds_are_refused_clearly(con, monkeypatch, bound, message):
         ("FROM birch_fit('t', group_by := 'method')", '"method".*Rename'),
         ("FROM cluster_profile('t', label := 'g', features := 'x', group_by := 'size')", '"size".*Rename'),
         (
-            "WITH m AS (FROM birch_fit('t', group_by := 'size', features := 'x')), s AS (SELECT x FROM t) FROM birch_predict('s', 'm')",
+            "WITH m AS (FROM birch_fit('t', group_by := 'size', features := 'x')), s AS (SELECT x FROM t) "
+            "FROM birch_predict('s', 'm')",
             '"size"',
         ),
     ],

@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist, pdist
@@ -102,6 +102,7 @@ WORDS = st.sampled_from([None, "", "a", "A", "é", "NULL", '"', "a\0b"])
     ),
 )
 def test_any_model_survives_parquet(shared, rows, features, method, options):
+    assume(rows or "group_by := 'g'" not in options)  # no groups, no models
     con, path = shared
     con.execute(
         "CREATE OR REPLACE TABLE t (a DOUBLE, b DOUBLE, c ENUM('a', 'A', 'é', 'NULL', '\"'), g VARCHAR)"
@@ -122,11 +123,26 @@ def test_any_model_survives_parquet(shared, rows, features, method, options):
 
 
 def test_a_stored_model_of_format_1(con):
-    """The rows hold the label of their nearest summary, found by brute force when the model was stored."""
-    call = f"birch_predict('{DATA}/format_1_rows.csv', '{DATA}/format_1_model.parquet')"
-    found = records(con, f"SELECT cluster_id, expected FROM {call}")
+    """Every release must open this file, so never write it anew. It has groups and each kind of feature.
+
+    The rows hold the label of their nearest summary, found by brute force when the model was stored.
+    """
+    model, rows = f"'{DATA}/format_1_model.parquet'", f"'{DATA}/format_1_rows.parquet'"
+    found = records(con, f"SELECT cluster_id, expected FROM birch_predict({rows}, {model})")
     assert [row["cluster_id"] for row in found] == [row["expected"] for row in found]
     assert {row["expected"] for row in found} == {0, 1, 2, None}
+    assert value(con, f"SELECT sum(n_rows) FROM birch_update({model}, {rows})") == 659
+    assert column(con, f"SELECT n_clusters FROM birch_recluster({model}, n_clusters := 2)").tolist() == [2, 2]
+
+
+@fitted
+def test_the_columns_of_format_1_have_not_changed(con):
+    """A change needs a new format_version, and a stored model of its own."""
+    stored, written = (
+        con.sql(f"SELECT * EXCLUDE (store) FROM '{DATA}/format_1_model.parquet'"),
+        con.table("m"),
+    )
+    assert (written.columns, written.types) == (stored.columns, stored.types)
 
 
 def test_new_rows_get_the_cluster_of_their_nearest_summary(con):
@@ -212,6 +228,7 @@ DAMAGE = [
     in_each("merges", height="NULL"),
     in_each("feature_types", kind="'picture'"),
     in_each("feature_types", width="NULL"),
+    in_each("feature_types", levels="[1, NULL]"),
     "'dbscan' AS method",
     "'manhattan' AS metric",
     "-1 AS threshold",
@@ -227,11 +244,10 @@ def test_damaged_models_are_refused(shared):
     con, _ = shared
     create(con, "t", POINTS)
     con.execute("CREATE OR REPLACE TABLE m AS FROM birch_fit('t', max_summaries := 50)")
-    needed = (
-        "format_version features group_by n_rows threshold method metric standardized next_cluster_id options"
-    )
+    needed = "format_version features group_by n_rows threshold method metric standardized next_cluster_id"
     nulls = [
-        f"NULL AS {name}" for name in f"{needed} feature_types vocabulary scales summaries merges".split()
+        f"NULL AS {name}"
+        for name in f"{needed} options feature_types vocabulary scales summaries merges".split()
     ]
     accepted = []
     for damage in DAMAGE + nulls:

@@ -102,6 +102,24 @@ def test_a_threshold_that_fits_the_budget_stays(con):
     assert value(con, "SELECT threshold FROM m") == 0.5
 
 
+@pytest.mark.parametrize(("rows", "spread"), [(3, 0.3), (30, 1.0)])
+def test_more_groups_than_summaries_are_not_passed_off_as_one_cluster(con, rows, spread):
+    create(con, "t", blobs(10_000 * rows, 10 * np.c_[np.divmod(np.arange(10_000), 100)], spread)[0])
+    refused(con, "FROM birch_cluster('t')", "Raise max_summaries")
+
+
+@pytest.mark.parametrize("shape", ["cloud", "line", "grid"])
+def test_one_cluster_is_not_taken_for_many_groups(con, shape):
+    random = np.random.default_rng(0)
+    points = {
+        "cloud": random.normal(size=(10_000, 2)),
+        "line": random.normal(size=(10_000, 1)),
+        "grid": random.integers(0, 100, (200_000, 2)),
+    }
+    create(con, "t", points[shape])
+    assert not labels(con).any()
+
+
 def test_a_weight_of_three_acts_like_three_rows(con):
     points, _ = blobs()
     weights = np.arange(len(points)) % 4
@@ -157,7 +175,8 @@ def test_noise_is_labelled_minus_one(con):
 )
 def test_bad_options_and_limits_are_refused_before_any_row_is_read(con, option, message):
     con.execute(
-        "CREATE VIEW t AS SELECT ('a' || range)::DOUBLE AS x, [x]::FLOAT[9000] AS wide, [x]::FLOAT[4096] AS long "
+        "CREATE VIEW t AS SELECT ('a' || range)::DOUBLE AS x, [x]::FLOAT[9000] AS wide, "
+        "[x]::FLOAT[4096] AS long "
         "FROM range(3)"
     )
     features = "" if "features" in option else ", features := ['x']"

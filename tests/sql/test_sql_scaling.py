@@ -86,6 +86,37 @@ def test_coordinates_beside_another_unit_keep_their_shape(con):
     assert price == pytest.approx(points[:, 2].std())
 
 
+def test_the_unused_axes_of_an_embedding_are_not_amplified(con):
+    points, truth = rings(3000)
+    create(
+        con,
+        "t",
+        np.c_[points, np.random.default_rng(1).normal(0, 0.02, (3000, 6))],
+        [f"f{i}" for i in range(8)],
+    )
+    assert not standardized(con)
+    assert ari(truth, labels(con)) > 0.97
+
+
+def test_weights_count_in_the_choice_of_scales(con):
+    """Only the weights show that members spend more."""
+    spend, member = np.tile(np.linspace(0, 1000, 200), 2), np.repeat([0, 1], 200)
+    weights = np.where((spend > 500) == member, 9, 1)
+    create(con, "t", spend=spend, member=member, w=weights)
+    create(con, "repeated", spend=spend.repeat(weights), member=member.repeat(weights))
+    scales = value(con, "SELECT scales FROM birch_fit('t', weight := 'w')")
+    assert scales == pytest.approx(value(con, "SELECT scales FROM birch_fit('repeated')"))
+    assert scales[1] == pytest.approx(0.5)
+
+
+def test_a_sentinel_in_a_rating_does_not_let_it_slice(con):
+    points, truth = blobs(3000)
+    rating = np.random.default_rng(1).integers(1, 6, 3000)
+    rating[:5] = 999
+    create(con, "t", points, rating=rating)
+    assert ari(truth[5:], labels(con)[5:]) > 0.97
+
+
 def test_a_vector_is_not_standardized_unless_asked(con):
     points = customers(300)[0]
     create(con, "t", v=points)
@@ -149,7 +180,8 @@ def test_an_unrelated_column_of_few_values_slices_nothing(con, extra, rows, unit
 @pytest.mark.parametrize("twins", [False, True])
 def test_several_unrelated_columns_slice_nothing(con, twins):
     points, truth = rings(9000)
-    extras = {name: draw(np.random.default_rng(len(name)), 9000) for name, draw in UNRELATED.items()}
+    random = np.random.default_rng(1)
+    extras = {name: draw(random, 9000) for name, draw in UNRELATED.items()}
     if twins:
         extras = {"is_male": extras["flag"], "is_female": 1 - extras["flag"]}
     create(con, "t", points, **extras)

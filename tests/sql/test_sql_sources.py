@@ -15,6 +15,13 @@ POINTS, TRUTH = blobs()
 
 
 @pytest.fixture
+def con():
+    """These tests change settings and open transactions."""
+    with dbcluster.connect() as connection:
+        yield connection
+
+
+@pytest.fixture
 def expected(con):
     create(con, "t", POINTS, id=np.arange(len(POINTS)))
     found = labels(con)
@@ -85,7 +92,8 @@ def test_registered_frames(con, expected, frame):
         "COPY (FROM birch_cluster('t')) TO 'r.parquet'; SELECT cluster_id FROM 'r.parquet'",
         "ALTER TABLE t ADD cluster INT; UPDATE t SET cluster = r.cluster_id "
         "FROM birch_cluster('t', features := ['x', 'y']) r WHERE r.id = t.id; SELECT cluster FROM t",
-        "SET VARIABLE f = ['x', 'y']; SELECT cluster_id FROM birch_cluster('t', features := getvariable('f'))",
+        "SET VARIABLE f = ['x', 'y']; "
+        "SELECT cluster_id FROM birch_cluster('t', features := getvariable('f'))",
         "SELECT cluster_id FROM birch_cluster('t', n_clusters := (SELECT 3))",
         "SELECT cluster_id FROM birch_cluster('t', n_clusters => 3)",
         "SET preserve_insertion_order = false; SELECT cluster_id FROM birch_cluster('t') ORDER BY id",

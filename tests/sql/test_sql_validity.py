@@ -121,6 +121,12 @@ def test_a_clustering_can_be_judged_in_the_same_query(con):
     assert value(con, f"SELECT value FROM ({query}) WHERE metric = 'ari'") == 1
 
 
+def test_a_source_that_changes_between_scans_is_refused(con):
+    create(con, "s", blobs(9000)[0], cluster_id=np.arange(9000) % 2)
+    con.execute("CREATE SEQUENCE reads; CREATE VIEW t AS FROM s WHERE nextval('reads') < 12000")
+    refused(con, "FROM cluster_validity('t')", "second scan")
+
+
 def test_profiles(con):
     create(con, "t", POINTS, cluster_id=LABELS, kind=TRUTH)
     profiles = records(con, "FROM cluster_profile('t', truth := 'kind')")

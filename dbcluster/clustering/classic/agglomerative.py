@@ -7,7 +7,7 @@ import numpy as np
 from dbcluster.arrays import Floats, Ints
 from dbcluster.clustering.classic.chain import chain_joins
 from dbcluster.clustering.classic.closest_pair import cure_joins, ward_joins
-from dbcluster.clustering.classic.count import DISTANCE_GAPS, WARD_GAPS, Gaps, cut_at_gap
+from dbcluster.clustering.classic.count import DISTANCE_GAPS, SHAPE_GAPS, WARD_GAPS, Gaps, cut_at_gap
 from dbcluster.clustering.dendrogram import cut, from_joins
 from dbcluster.clustering.result import Clustering, Request
 from dbcluster.errors import ClusterError
@@ -30,7 +30,7 @@ def ward(summaries: Summaries, request: Request) -> Clustering:
 def single(summaries: Summaries, request: Request) -> Clustering:
     """Merge the two clusters with the closest pair of members."""
     _check_size("single", summaries)
-    return _clustering(summaries, request, spanning_joins(summaries.mean), summaries.diameter)
+    return _clustering(summaries, request, spanning_joins(summaries.mean), summaries.diameter, SHAPE_GAPS)
 
 
 def complete(summaries: Summaries, request: Request) -> Clustering:
@@ -48,7 +48,7 @@ def average(summaries: Summaries, request: Request) -> Clustering:
 def cure(summaries: Summaries, request: Request) -> Clustering:
     """Merge the two clusters with the closest pair of representatives (Guha, Rastogi and Shim 1998)."""
     _check_size("cure", summaries, prunes=True)
-    return _clustering(summaries, request, cure_joins(summaries), summaries.diameter)
+    return _clustering(summaries, request, cure_joins(summaries), summaries.diameter, SHAPE_GAPS)
 
 
 def _clustering(
