@@ -102,19 +102,26 @@ def label(
 
     from dbcluster import batch
     from dbcluster.batch.destination import destination
+    from dbcluster.batch.source import names_table
     from dbcluster.batch.tables import TableOutputs
 
+    rows, read_options = source[0] if len(source) == 1 else source, _read_options(read)
+    for name in filter(names_table, (rows, model)):
+        if not (database and database.exists()):
+            remedy = f"there is no database {database}" if database else "--database FILE is missing"
+            raise ClusterError(f'"{name}" is taken for the name of a table, and {remedy}.')
     to_tables = isinstance(destination(into), TableOutputs)
     if to_tables and not database:
         raise ClusterError(
-            f'"{into}" names a table, so add --database FILE. For a file, end it with .parquet, .csv or .json.'
+            f'"{into}" names a table, so add --database FILE. For a file, end it with .parquet or .csv.'
         )
     if report:
         from dbcluster.batch.page import check_page, write_page
 
         check_page(report, replace)
-    rows, read_options = source[0] if len(source) == 1 else source, _read_options(read)
     with ExitStack() as stack:
+        if database and not database.exists():
+            stack.push(lambda kind, *_: database.unlink(missing_ok=True) if kind else None)
         con = stack.enter_context(_connection(database, to_tables, memory_limit, threads))
         summary = batch.label(
             con,
@@ -144,7 +151,8 @@ def label(
             Console().print(summary)
         else:
             print(summary)
-        if report:
+    if report:
+        with _connection(database, False, memory_limit, threads) as con:
             write_page(con, into, report, None if keep is None else rows, read_options)
 
 
@@ -276,7 +284,9 @@ def _client(address: str) -> Any:
     try:
         from distributed import Client
     except ImportError:
-        raise ClusterError("--scheduler needs Dask. Install it: pip install 'dbcluster[dask]'") from None
+        raise ClusterError(
+            "--scheduler needs Dask. In the folder of dbcluster, run: pip install '.[dask]'"
+        ) from None
     return Client(address)
 
 

@@ -26,6 +26,9 @@ class Destination(Protocol):
     def claim(self, session: Session, source: Source, replace: bool) -> None:
         """Refuse a destination that is taken, is read by the source, or cannot be written."""
 
+    def is_shared(self, session: Session) -> bool:
+        """Whether another connection to the database may write it."""
+
     def write(self, session: Session, output: str, query: str) -> str | None:
         """Write an output privately. Returns a FROM clause for it, if the format keeps its types."""
 

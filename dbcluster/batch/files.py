@@ -48,6 +48,9 @@ class FileOutputs:
         self.staging.mkdir()
         session.at_end(shutil.rmtree, self.staging, True)
 
+    def is_shared(self, session: Session) -> bool:
+        return True
+
     def write(self, session: Session, output: str, query: str) -> str | None:
         return copy(session, query, self.staging / output, self._formats[output])
 

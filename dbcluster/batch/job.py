@@ -7,11 +7,13 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import duckdb
+import pyarrow as pa
 
 from dbcluster.batch.destination import destination, uninterrupted
 from dbcluster.batch.local import LocalJob
+from dbcluster.batch.plan import LABEL
 from dbcluster.batch.progress import Phases
-from dbcluster.batch.scans import LABEL
+from dbcluster.batch.scans import cast
 from dbcluster.batch.session import Session, open_session
 from dbcluster.batch.source import Source
 from dbcluster.batch.summary import Summary
@@ -22,7 +24,7 @@ from dbcluster.parallel import thread_limit
 from dbcluster.tables.columns import Column, folded
 from dbcluster.tables.model_rows import check_table, from_rows, to_rows
 from dbcluster.tables.models import StoredModel
-from dbcluster.tables.results import METRIC, MODEL, PROFILE, Result
+from dbcluster.tables.results import METRIC, MODEL, PROFILE
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -75,44 +77,45 @@ def label(
         else:
             from dbcluster.batch.dask.job import DaskJob
 
-            job = session.hold(DaskJob(client, rows, outputs, phases))
+            job = session.hold(DaskJob(client, session, rows, outputs, phases))
         outputs.claim(session, rows, replace)
-        stored, model_query = ([], "") if model is None else _load(session, model)
+        _check_group_names(roles)
+        stored, models, model_columns = ([], None, []) if model is None else _load(session, model)
         plan = job.plan(roles, [keep] if isinstance(keep, str) else keep, stored)
         groups = plan.selection.group_by
-        _check_group_names(roles)
         if model is None:
             if not (stored := job.fit(plan, settings)):
                 raise ClusterError("The source has no rows, so there is no group to cluster.")
-            model_query = _query(session, to_rows(stored), groups)
-        outputs.write(session, "model", model_query)
-        clusters, metrics = job.label(plan, stored)
-        queries = {
-            "clusters": _query(session, clusters, (*groups, LABEL)),
-            "metrics": _query(session, metrics, groups),
-        }
-        found = {}
-        for output, query in queries.items():
-            outputs.write(session, output, query)
-            found[output] = session.table(query).to_pylist()
-        group_by = [each.name for each in groups]
-        summary = Summary.of(
-            outputs.names, stored, group_by, found["clusters"], found["metrics"], phases.seconds
-        )
-        with uninterrupted(), phases.phase("publish"):
-            outputs.publish(session)
+            models, model_columns = to_rows(stored).table(), list(groups)
+        with job.writer(plan) as writer:
+            outputs.write(writer, "model", _typed(writer, models, model_columns))
+            clusters, metrics = job.label(writer, plan, stored)
+            found = []
+            for output, result, keys in (
+                ("clusters", clusters, (*groups, LABEL)),
+                ("metrics", metrics, groups),
+            ):
+                outputs.write(writer, output, query := _typed(writer, result.table(), keys))
+                found.append(writer.table(query).to_pylist())
+            summary = Summary.of(
+                outputs.names, stored, [each.name for each in groups], found[0], found[1], phases.seconds
+            )
+            with uninterrupted(), phases.phase("publish"):
+                if writer is not session:
+                    session.commit()
+                outputs.publish(writer)
     return summary
 
 
-def _load(session: Session, model: Any) -> tuple[list[StoredModel], str]:
-    """The models, and a query that copies them as they are."""
-    query = f"SELECT * FROM {Source.of(session, model).sql}"
-    check_table(session.table(f"{query} LIMIT 1"))
-    if not (stored := from_rows(session.table(query))):
+def _load(session: Session, model: Any) -> tuple[list[StoredModel], pa.Table, list[Column]]:
+    """The models, their rows, and the columns that stand beside the format's own."""
+    rows = Source.of(session, model).sql
+    check_table(session.table(f"SELECT * FROM {rows} LIMIT 1"))
+    if not (stored := from_rows(table := session.table(f"SELECT * FROM {rows}"))):
         raise ClusterError(
             "The model table has no rows. Pass the model of a job, or the result of birch_fit."
         )
-    return stored, query
+    return stored, table, [each for each in session.columns(rows) if folded(each.name) not in MODEL.names]
 
 
 def _check_group_names(roles: Roles) -> None:
@@ -125,11 +128,9 @@ def _check_group_names(roles: Roles) -> None:
         )
 
 
-def _query(session: Session, result: Result, keys: Sequence[Column]) -> str:
-    """A result with its tags in the types that the source gave them."""
-    tags = (
-        f"{identifier(key.name) if result.tags else 'NULL'}::{key.type} AS {identifier(key.name)}"
-        for key in keys
-    )
-    fields = ", ".join((*tags, *map(identifier, result.rows.type.names)))
-    return f"SELECT {fields} FROM {session.view(result.table())}"
+def _typed(session: Session, table: pa.Table, keys: Sequence[Column]) -> str:
+    """A query for the table, with its keys first and in the types that the source gave them."""
+    names = [key.name for key in keys]
+    first = (cast(key, present=key.name in table.column_names) for key in keys)
+    rest = (identifier(name) for name in table.column_names if name not in names)
+    return f"SELECT {', '.join((*first, *rest))} FROM {session.view(table)}"

@@ -9,12 +9,9 @@ from uuid import uuid4
 
 import duckdb
 import pyarrow as pa
-from duckdb.func import FunctionNullHandling, PythonUDFType
 
 from dbcluster.errors import ClusterError
 from dbcluster.tables.columns import Column
-
-ArrayFunction = Callable[[pa.StructArray], pa.Array]
 
 _ABORTED = "The failure aborted your open transaction. Roll it back before you use the connection again."
 
@@ -23,15 +20,17 @@ def private_name() -> str:
     return f"__dbcluster_{uuid4().hex}"
 
 
+def plain(error: BaseException) -> str:
+    """DuckDB's message, without its quotation of SQL that the caller never wrote."""
+    return str(error).split("\n\nLINE ")[0].strip()
+
+
 class Session:
     def __init__(self, con: duckdb.DuckDBPyConnection, cleanup: ExitStack) -> None:
         self.con, self._cleanup = con, cleanup
         self.in_callers_transaction = self.value("SELECT txid_current()") == self.value(
             "SELECT txid_current()"
         )
-        self._function: ArrayFunction | None = None
-        self._function_name = private_name()
-        self.function_error: BaseException | None = None  # DuckDB would keep only its text
 
     def rows(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
         return self.con.execute(query, parameters).fetchall()
@@ -70,45 +69,31 @@ class Session:
         self.at_end(self.rows, f"DROP TABLE IF EXISTS {name}")
         return name
 
-    def function(self, function: ArrayFunction) -> str:
-        """The SQL name of a function from structs to integers. Only the job's own transaction has one."""
-        self._function = function
-        return self._function_name
+    @contextmanager
+    def beside(self) -> Iterator[Session]:
+        """Another connection to the database, which can write while this one reads."""
+        with self.con.cursor() as cursor, open_session(cursor) as session:
+            yield session
 
     def commit(self) -> None:
         if not self.in_callers_transaction:
             self.con.commit()
 
-    def _prepare(self) -> None:
-        if self.value("SELECT current_setting('enable_progress_bar')"):
-            self.rows("SET enable_progress_bar = false")
-            self.at_end(self.rows, "SET enable_progress_bar = true")
-        if self.in_callers_transaction:
-            return
-        # A transaction sees only the functions that are older than itself.
-        self.con.create_function(
-            self._function_name,
-            self._call,
-            None,
-            duckdb.sqltype("INTEGER"),
-            type=PythonUDFType.ARROW,
-            null_handling=FunctionNullHandling.SPECIAL,
-        )
-        self.at_end(self.con.remove_function, self._function_name)
+    def interrupt(self) -> None:
+        """End any running query, unless that would abort the caller's transaction."""
+        if not self.in_callers_transaction:
+            self.con.interrupt()
 
-    def _call(self, chunk: pa.ChunkedArray) -> pa.Array:
-        assert self._function
-        try:
-            return self._function(chunk.chunk(0))
-        except BaseException as error:
-            self.function_error = self.function_error or error
-            raise
+    def stop(self) -> None:
+        """Undo the job's own transaction."""
+        self.interrupt()
+        if not self.in_callers_transaction:
+            with suppress(duckdb.Error):
+                self.rows("ROLLBACK")
 
-    def _abandon(self) -> bool:
-        """Stop any query, and undo the job's own transaction. Returns whether the caller's is aborted."""
-        self.con.interrupt()
+    def is_aborted(self) -> bool:
         try:
-            self.rows("SELECT 1" if self.in_callers_transaction else "ROLLBACK")
+            self.rows("SELECT 1")
         except duckdb.Error:
             return self.in_callers_transaction
         return False
@@ -119,18 +104,21 @@ def open_session(con: duckdb.DuckDBPyConnection) -> Iterator[Session]:
     """Work in the caller's transaction if one is open, or else in a new one that ends with `commit`."""
     with ExitStack() as cleanup:
         session = Session(con, cleanup)
-        session._prepare()
+        if session.value("SELECT current_setting('enable_progress_bar')"):
+            session.rows("SET enable_progress_bar = false")
+            session.at_end(session.rows, "SET enable_progress_bar = true")
         try:
             if not session.in_callers_transaction:
                 con.begin()
             yield session
         except BaseException as error:
-            cause = session.function_error or error
+            cause = error
             if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
                 cause = KeyboardInterrupt()
-            aborted = session._abandon()
+            session.stop()
+            aborted = session.is_aborted()
             if isinstance(cause, duckdb.Error | OSError | ClusterError):
-                message = str(cause).split("\n\nLINE ")[0]  # the rest quotes SQL that the caller never wrote
+                message = plain(cause)
                 if aborted or not isinstance(cause, ClusterError):
                     raise ClusterError(f"{message}\n{_ABORTED}" if aborted else message) from cause
             elif aborted:

@@ -12,7 +12,7 @@ from typing import Any
 import duckdb
 
 from dbcluster.batch.formats import CSV, Format, format_of, is_url, names_folder
-from dbcluster.batch.session import Session
+from dbcluster.batch.session import Session, plain
 from dbcluster.db.names import TableName, constant, identifier, mentions, starts_query, subquery
 from dbcluster.errors import ClusterError
 from dbcluster.tables.columns import folded
@@ -55,7 +55,12 @@ class Files:
 
     def open(self, session: Session) -> str:
         """Text files are parsed once, not in every scan."""
-        return self.sql if self.format.kind == "parquet" else session.snapshot(f"FROM {self.sql}")
+        if self.format.kind == "parquet":
+            return self.sql
+        try:
+            return session.snapshot(f"FROM {self.sql}")
+        except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
+            raise ClusterError(f"{plain(error)}\nOptions of the reader go in read_options.") from error
 
 
 @dataclass(frozen=True)
@@ -86,6 +91,10 @@ class Source:
             raise ClusterError("The source is read several times, and a stream only once. Store it first.")
         return cls(session.view(source))
 
+    @property
+    def is_csv(self) -> bool:
+        return self.files is not None and self.files.format.kind == "csv"
+
     def open(self, session: Session) -> str:
         return self.files.open(session) if self.files else self.sql
 
@@ -109,12 +118,17 @@ class Source:
         found = mentions(self.definition)
         unseen = session.rows(
             "SELECT view_name, sql FROM duckdb_views() WHERE NOT internal UNION ALL "
-            "SELECT function_name, macro_definition FROM duckdb_functions() WHERE function_type = 'table_macro'"
+            "SELECT function_name, macro_definition FROM duckdb_functions() "
+            "WHERE function_type = 'table_macro'"
         )
         while used := [row for row in unseen if folded(row[0]) in set(map(folded, found))]:
             found = found.union(*(mentions(definition or "") for _, definition in used))
             unseen = [row for row in unseen if row not in used]
         return [text for text in found if format_of(text) or "/" in text or (text != "*" and "*" in text)]
+
+
+def names_table(source: Any) -> bool:
+    return isinstance(source, str) and not (_names_files(source) or starts_query(source))
 
 
 def _names_files(text: str) -> bool:

@@ -69,16 +69,13 @@ class Summary:
         facts.add_column(style="bold", no_wrap=True)
         facts.add_column(overflow="fold")
         noise = f", {self.n_noise:,} noise" if self.n_noise else ""
-        reason = (
-            " (no label: a feature is missing, or the model lacks the group)"
-            if self.group_by
-            else " (no label: a feature is missing)"
-        )
+        cause = "a feature is missing" + (", or the model lacks the group" if self.group_by else "")
+        skipped = f"{self.n_skipped:,} skipped" + (f" (no label: {cause})" if self.n_skipped else "")
         for name, value in {
             "Features": ", ".join(self.features),
             "Scaling": self.scaling,
             "Groups": ", ".join(self.group_by),
-            "Rows": f"{self.n_rows:,} written{noise}, {self.n_skipped:,} skipped{reason if self.n_skipped else ''}",
+            "Rows": f"{self.n_rows:,} written{noise}, {skipped}",
             "Clusters": f"{self.n_clusters:,}, by {self.method}",
             "Outputs": ", ".join(self.outputs.values()),
         }.items():

@@ -38,6 +38,9 @@ class TableOutputs:
         if taken and not replace:
             refuse_taken(taken[0])
 
+    def is_shared(self, session: Session) -> bool:
+        return not session.in_callers_transaction and self._schema[0] != "temp"
+
     def write(self, session: Session, output: str, query: str) -> str:
         staged = self._staged[output] = self._in_schema(private_name())
         if session.in_callers_transaction:
@@ -60,7 +63,7 @@ class TableOutputs:
 
 
 def _schema_of(session: Session, name: TableName) -> tuple[str, str]:
-    """The database and schema in which CREATE TABLE would put the name. Asking it would abort a transaction."""
+    """The database and schema in which CREATE TABLE would put the name. Trying could abort a transaction."""
     database, schema = session.rows("SELECT current_database(), current_schema()")[0]
     prefix = name.parts[:-1]
     readings = [[(database, schema)], [(database, *prefix), (*prefix, "main")], [prefix]][len(prefix)]
@@ -76,6 +79,6 @@ def _schema_of(session: Session, name: TableName) -> tuple[str, str]:
                 raise ClusterError(f"The database {database} is read-only. Write to files instead.")
             return database, schema
     raise ClusterError(
-        f"There is no schema {TableName(prefix)} for the table {name}. Create it, put a name that has a dot in "
-        "double quotes, or end a file's name with .parquet, .csv or .json."
+        f"There is no schema {TableName(prefix)} for the table {name}. Create it, put a name that has a "
+        "dot in double quotes, or end a file's name with .parquet, .csv or .json."
     )

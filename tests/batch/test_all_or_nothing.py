@@ -33,9 +33,9 @@ setattr(owner, name, signalling)
 main()
 """
 FITTING = "dbcluster.tables.scan:Scan", "add", "2"
-WRITING = "dbcluster.tables.labels:TableLabeller", "labels", "70"
+WRITING = "dbcluster.tables.labels:TableLabeller", "labels", "4"
 JUDGING = "dbcluster.tables.judging:TableAssessment", "metrics", "1"
-COMMITTING = "dbcluster.batch.session:Session", "commit", "1"
+COMMITTING = "dbcluster.batch.session:Session", "commit", "2"  # the reader ends first
 
 
 def contents(con):

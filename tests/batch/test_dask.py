@@ -62,7 +62,7 @@ def test_regions_in_separate_files_match_the_local_job(events, client, keep):
     assert len(list(Path("out").glob("*.parquet"))) == 12
     scales = events.sql("SELECT scales FROM 'out_model.parquet'").fetchall()[0][0]
     assert scales == pytest.approx(
-        events.sql("SELECT stddev_pop(age), stddev_pop(income) FROM 'events/*'").fetchall()[0]
+        events.sql("SELECT stddev_pop(age), stddev_pop(income) FROM 'events/*.parquet'").fetchall()[0]
     )
     for name in "sse", "davies_bouldin", "calinski_harabasz":
         assert metrics(spread)[name] == pytest.approx(metrics(local)[name])

@@ -123,7 +123,9 @@ def test_odd_names(con, name):
     label(con, name, f"{name} out", features=[name, "c0"], keep=[name, "kind"])
     label(con, column, f'"s.1".{column}')
     assert ari(con, identifier(f"{name} out")) == ari(con, f'"s.1".{column}') == 1
-    assert con.sql(f'SELECT features FROM "s.1".{identifier(name + "_model")}').fetchall()[0] == ([name, "c0"],)
+    assert con.sql(f'SELECT features FROM "s.1".{identifier(name + "_model")}').fetchall()[0] == (
+        [name, "c0"],
+    )
     assert "points" in tables(con)
 
 
@@ -134,15 +136,28 @@ def test_attached_and_temporary_destinations(con):
     assert ari(con, "other.main.segments") == ari(con, "temp.main.scratch") == 1
 
 
-def test_every_column_keeps_its_type_and_value(con):
-    con.execute("""
-        CREATE TABLE typed AS SELECT x::DECIMAL(9, 4) AS x, y::FLOAT AS y, kind::ENUM('k0', 'k1', 'k2') AS kind,
-            id::HUGEINT << 70 AS big_id, md5(kind)::UUID AS u, {'a': [kind]} AS nested, INTERVAL 1 DAY AS gap
-        FROM points
-    """)
-    label(con, "typed", "segments", truth="kind")
-    kept = con.sql("SELECT * EXCLUDE (cluster_id) FROM segments")
-    assert (kept.types, kept.fetchall()) == (con.sql("FROM typed").types, con.sql("FROM typed").fetchall())
+@pytest.mark.parametrize(
+    "columns",
+    [
+        "kind::ENUM('k0', 'k1', 'k2') AS e, md5(kind)::UUID AS u, {'A b': [kind], 'e': e, 'u': u} AS nested, "
+        "MAP {kind: id} AS m, to_json(nested) AS j, kind::BLOB AS b, id % 2 = 0 AS flag, [kind, NULL]::VARCHAR[2] AS a, "
+        "18446744073709551615::UBIGINT AS top_id, 170141183460469231731687303715884105727 - id AS big_id",
+        "INTERVAL 400 YEAR - INTERVAL 9000000 HOUR AS gap, '0101'::BIT AS bits, '24:00:00'::TIME AS midnight, "
+        "'12:00:00+02'::TIMETZ AS clock, 'infinity'::DATE AS day, '-infinity'::TIMESTAMP_S AS s, "
+        "'infinity'::TIMESTAMP_MS AS ms, '2024-01-02 03:04:05.123456789'::TIMESTAMP_NS AS ns, "
+        "'2024-01-02 03:04:05+02'::TIMESTAMPTZ AS tz, 'infinity'::TIMESTAMPTZ AS never, NULL AS nothing",
+        "union_value(n := id)::UNION(n BIGINT, t VARCHAR) AS either, {'n': id::HUGEINT << 110} AS nested",
+    ],
+)
+def test_every_column_keeps_its_type_and_value(con, columns):
+    con.execute(
+        f"CREATE TABLE typed AS SELECT x::DECIMAL(9, 4) AS x, y::FLOAT AS y, kind, {columns} FROM points"
+    )
+    label(con, "typed", "segments")
+    kept, source = con.sql("SELECT * EXCLUDE (cluster_id) FROM segments"), con.sql("FROM typed")
+    assert (kept.columns, kept.types) == (source.columns, source.types)
+    assert kept.project("COLUMNS(*)::VARCHAR").fetchall() == source.project("COLUMNS(*)::VARCHAR").fetchall()
+    assert ari(con, "segments") == 1
 
 
 def test_late_decimals_are_not_rounded_to_a_guessed_type(con):
@@ -189,7 +204,10 @@ def test_weights_vectors_and_skipped_rows(con):
 def test_tiny_sources(con, rows):
     summary = label(con, f"FROM points LIMIT {rows}", "segments")
     assert (
-        summary.n_rows == summary.n_clusters == rows == con.sql("SELECT count(*) FROM segments").fetchall()[0][0]
+        summary.n_rows
+        == summary.n_clusters
+        == rows
+        == con.sql("SELECT count(*) FROM segments").fetchall()[0][0]
     )
     assert f"{rows} written" in repr(summary)
     assert con.sql("FROM segments_clusters").columns[0] == "cluster_id"

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
+import pyarrow as pa
+
+from dbcluster.batch.scans import feed
 from dbcluster.tables.columns import Selection
 from dbcluster.tables.judging import TableAssessment, _Group
 from dbcluster.tables.models import StoredModel, shared_features
@@ -24,12 +27,9 @@ class SharedAssessment(TableAssessment):
         self._truths.learn(sorted(truths))
         self._labels.learn([str(label) for label in range(max(each.model.next_id for each in stored))])
 
-    def scan(self, feed: Callable[[Scan], None]) -> None:
-        feed(
-            scan := Scan(
-                self._selection, self._consume, self._reader, groups=self._keys, classify=self._classify
-            )
-        )
+    def scan(self, chunks: Iterable[pa.StructArray]) -> None:
+        scan = Scan(self._selection, self._consume, self._reader, groups=self._keys, classify=self._classify)
+        feed(chunks, scan.add)
         scan.finish()
         self.settle()
 

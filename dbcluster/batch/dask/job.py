@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -13,8 +14,9 @@ from dbcluster.batch.dask import pieces, tasks
 from dbcluster.batch.destination import Destination
 from dbcluster.batch.files import FolderOutputs
 from dbcluster.batch.formats import is_url
+from dbcluster.batch.plan import Plan
 from dbcluster.batch.progress import Phases
-from dbcluster.batch.scans import Plan
+from dbcluster.batch.session import Session
 from dbcluster.batch.source import Source
 from dbcluster.errors import ClusterError
 from dbcluster.features.scaling import needs_survey
@@ -26,7 +28,9 @@ FAN_IN = 8  # results that one task merges
 
 
 class DaskJob:
-    def __init__(self, client: Client, source: Source, outputs: Destination, phases: Phases) -> None:
+    def __init__(
+        self, client: Client, session: Session, source: Source, outputs: Destination, phases: Phases
+    ) -> None:
         if not source.files:
             raise ClusterError(
                 "Dask workers read files. Export the source to Parquet, and label those files."
@@ -35,7 +39,7 @@ class DaskJob:
             raise ClusterError("Dask workers write a folder of parts. End the destination with a slash.")
         patterns = tuple(each if is_url(each) else os.path.abspath(each) for each in source.files.patterns)
         self._files = replace(source.files, patterns=patterns)
-        self._client, self._outputs, self._phases = client, outputs, phases
+        self._client, self._session, self._outputs, self._phases = client, session, outputs, phases
         self._futures: list[Future] = []
         self._stored: Future | None = None
 
@@ -68,7 +72,10 @@ class DaskJob:
             self._stored = self._submit(tasks.cluster, digests, work, options)
             return self._result(self._stored)
 
-    def label(self, plan: Plan, stored: Sequence[StoredModel]) -> tuple[Result, Result]:
+    def writer(self, plan: Plan) -> AbstractContextManager[Session]:
+        return nullcontext(self._session)
+
+    def label(self, writer: Session, plan: Plan, stored: Sequence[StoredModel]) -> tuple[Result, Result]:
         models = self._stored
         with self._phases.phase("label", self._count):
             truths = self._over_pieces(tasks.write_part, (models,), tasks.merge_truths)

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from dbcluster.batch.formats import is_url
+from dbcluster.batch.scans import cast
 from dbcluster.batch.session import Session
 from dbcluster.batch.source import Files
-from dbcluster.db.names import constant, identifier
+from dbcluster.db.names import constant
 from dbcluster.errors import ClusterError
 from dbcluster.tables.columns import Column, folded
 
@@ -27,11 +28,7 @@ class Piece:
     def sql(self, session: Session) -> str:
         """A FROM clause with the columns and types of the whole source."""
         present = {folded(column.name) for column in session.columns(self.file.sql)}
-        fields = ", ".join(
-            f"{identifier(each.name) if folded(each.name) in present else 'NULL'}::{each.type} "
-            f"AS {identifier(each.name)}"
-            for each in self.columns
-        )
+        fields = ", ".join(cast(each, folded(each.name) in present) for each in self.columns)
         where = ""
         if self.span and not self.whole:
             where = f" WHERE file_row_number BETWEEN {self.span[0]} AND {self.span[-1]}"

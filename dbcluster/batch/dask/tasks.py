@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,7 +17,9 @@ from dbcluster.batch.dask.assessment import SharedAssessment
 from dbcluster.batch.dask.pieces import Piece, split
 from dbcluster.batch.files import copy, part_path, read_file
 from dbcluster.batch.formats import PARQUET
-from dbcluster.batch.scans import Plan, feed
+from dbcluster.batch.labelled import Labelling, can_stream
+from dbcluster.batch.plan import Plan
+from dbcluster.batch.scans import chunks, feed
 from dbcluster.batch.session import Session, open_session, private_name
 from dbcluster.batch.source import Files
 from dbcluster.birch.tree import CFTree
@@ -74,11 +76,12 @@ def prepare(
             f"The workers cannot see {staging.parent}. Write to a file system that they share."
         )
     with _session() as session:
-        plan, pieces = Plan.of(session, files.sql, roles, keep, stored), split(session, files, piece_rows)
+        pieces = split(session, files, piece_rows)
+        plan = Plan.of(session, files.sql, roles, keep, stored, files.format.kind == "csv")
         if stored:
             return Work(plan, shared_features(stored)[0], staging), pieces
         scan = Scan(replace(plan.fitted, group_by=()), lambda reader, group, rows: 0)
-        feed(session, f"(FROM {files.sql} LIMIT {FIRST_ROWS})", scan.selection.columns, scan.add)
+        feed(chunks(session, f"(FROM {files.sql} LIMIT {FIRST_ROWS})", scan.selection.columns), scan.add)
         return Work(plan, scan.finish().features, staging), pieces
 
 
@@ -102,8 +105,8 @@ def merge_surveys(parts: Sequence[dict[Key, Intake]]) -> dict[Key, Intake]:
         if key not in merged:
             merged[key] = Intake(intake.features, (), intake.options)
         total = merged[key]
-        assert total.survey and intake.survey
-        total.survey.merge(intake.survey)
+        if total.survey and intake.survey:
+            total.survey.merge(intake.survey)
         total.categories = in_order(list({*total.categories, *intake.categories}), total.features)
     return merged
 
@@ -157,9 +160,13 @@ def write_part(piece: Piece, work: Work, stored: Sequence[StoredModel]) -> set[s
 
     with _session() as session:
         rows = piece.sql(session)
-        copy(session, plan.output(plan.labelled(session, rows, stored)), draft, PARQUET)
+        with (
+            session.beside() if can_stream(plan) else nullcontext(session) as writer,
+            Labelling(session, rows, plan, stored).output(writer) as query,
+        ):
+            copy(writer, query, draft, PARQUET)
         if plan.selection.truth:
-            feed(session, rows, [plan.selection.truth], note)
+            feed(chunks(session, rows, [plan.selection.truth]), note)
     os.replace(draft, part_path(work.staging, piece.number))
     return truths
 
@@ -177,11 +184,9 @@ def assess(
 ) -> SharedAssessment:
     plan, assessment = work.plan, deepcopy(start)
     with _session() as session:
-        if plan.keeps_enough:
-            rows = read_file(part_path(work.staging, piece.number), PARQUET)
-        else:
-            rows = plan.labelled(session, piece.sql(session), stored)
-        assessment.scan(lambda scan: feed(session, rows, plan.selection.columns, scan.add))
+        labelling = Labelling(session, piece.sql(session), plan, stored)
+        written = read_file(part_path(work.staging, piece.number), PARQUET)
+        assessment.scan(labelling.judged(session, written))
     return assessment
 
 
@@ -211,7 +216,7 @@ def _scan(
         lambda reader, group, rows: consume(reader.vocabulary.values, scan.groups.values[group], rows),
         RowReader(selection, work.features, from_model=True),
     )
-    feed(session, piece.sql(session), selection.columns, scan.add)
+    feed(chunks(session, piece.sql(session), selection.columns), scan.add)
     scan.finish()
 
 
