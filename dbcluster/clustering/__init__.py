@@ -6,11 +6,10 @@ import numpy as np
 
 from dbcluster.arrays import Floats, Ints
 from dbcluster.clustering.result import Clustering, Hierarchy, Method, Request
-from dbcluster.options import Options
+from dbcluster.options import GRAPH_METHODS, Options
 from dbcluster.summaries import Summaries, as_counts
 
 NOISE = -1
-_ON_THE_GRAPH = ("chameleon", "karypis", "shatovska", "rock")
 
 
 def cluster(summaries: Summaries, options: Options) -> Clustering:
@@ -37,5 +36,5 @@ def largest_first(labels: Ints, weight: Floats) -> Ints:
 
 def _method(name: str) -> Method:
     """Imported on demand, since every imported kernel adds to the time to a first result."""
-    family = "chameleon" if name in _ON_THE_GRAPH else "classic"
+    family = "chameleon" if name in GRAPH_METHODS else "classic"
     return getattr(import_module(f"{__name__}.{family}"), name)

@@ -3,13 +3,13 @@
 import numpy as np
 
 from dbcluster.arrays import Bools, Ints
-from dbcluster.clustering.chameleon.graph import neighbor_graph
+from dbcluster.clustering.chameleon.graph import neighborhoods
 from dbcluster.summaries import Summaries
 
 SPARSER = 1.7  # background rows lie this many times further apart than their cluster's
 
 
 def background(summaries: Summaries, labels: Ints) -> Bools:
-    closeness = neighbor_graph(summaries, None)[2]
+    closeness = neighborhoods(summaries).closeness
     usual = np.bincount(labels, summaries.weight * closeness) / np.bincount(labels, summaries.weight)
     return closeness < usual[labels] - np.log(SPARSER)

@@ -1,46 +1,197 @@
-"""The neighbour graph of the summaries, weighted by their mass and spread."""
+"""The neighbour graph of the summaries, weighted so that it stands for a graph of their rows."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from dbcluster.arrays import Floats, Ints
+from dbcluster.jit import lean_kernel
 from dbcluster.spatial.neighbors import nearest_neighbors
 from dbcluster.summaries import Summaries
 
-SPREAD = 3.5  # a summary's rows reach about this many standard deviations
+NEIGHBORS_PER_LOG = 2.0  # a random graph stays connected from about ln(vertices) neighbours
+MOST_WIDENING = 4  # the factor by which one column, or rows that come in clumps, raise the neighbour count
+PROBES = 64  # summaries that are sampled for the typical distance to each neighbour
+JUMP = 3.0  # a neighbour that is typically this many times further than the last lies outside a clump
+LEAST_GROUP = 5  # rows; a smaller clump is a repeated measurement, and a larger one may be a cluster
+FEW_POINTS = 8  # so few distinct rows are kinds, not a lattice
+SPREAD = 3.0  # a summary's rows reach about this many standard deviations
+SHARPNESS = 2.0  # the overlap of two summaries falls to exp(-SHARPNESS) at one reach
+TAIL = 20.0  # past exp(-TAIL) overlaps fall by a power law, so that wide gaps stay comparable
+SMOOTHING = 0.3  # the say of an overlapping neighbour in a summary's closeness
+NEAREST = 1e-3  # of the typical spacing: nearer summaries would have unbounded weights
 
 
 class Graph(NamedTuple):
-    """Each edge is listed from both of its ends, in order of source."""
+    """Vertex v's edges are start[v] to start[v + 1]. Each edge is listed from both ends."""
 
-    source: Ints
+    start: Ints
     target: Ints
     weight: Floats
 
 
-def merged_edges(source: Ints, target: Ints, weight: Floats, count: int) -> Graph:
-    """The graph on `count` vertices in which parallel edges are added up."""
-    pair, slot = np.unique(source.astype(np.int64) * count + target, return_inverse=True)
-    return Graph(pair // count, pair % count, np.bincount(slot, weight))
+class Neighborhoods(NamedTuple):
+    """The graph, and what each summary's neighbours say about it. Lengths are in typical spacings."""
+
+    graph: Graph
+    votes: Floats  # for each edge: 1 if both ends chose it, and less if only one did
+    mass: Floats
+    reach: Floats  # the kernel's bandwidth
+    closeness: Floats  # minus the log of the distance between rows
+    thinness: Floats  # 1 / the local dimension: 1 on a curve, 1/2 on a surface
+    neighbors: int
+    dimension: float
+    regularity: float  # 0 for rows that fell at random, up to 1 for evenly spaced ones
 
 
-def neighbor_graph(summaries: Summaries, n_neighbors: int | None) -> tuple[Graph, Floats, Floats]:
-    """The graph, the weight of the edges inside each summary, and each summary's log closeness."""
+def neighborhoods(
+    summaries: Summaries, n_neighbors: int | None = None, mutual: bool = False
+) -> Neighborhoods:
+    """With `mutual`, an edge that only one end chose counts only where there is no other."""
     count, mass = len(summaries), summaries.weight
-    k = n_neighbors or max(3, round(2 * np.log(count)) * (4 if summaries.dimensions == 1 else 1))
-    distance, index = nearest_neighbors(summaries.mean, min(k, count - 1))
-    unit = np.median(distance[:, -1]) or distance.max() or 1.0
-    distance = np.maximum(distance / unit, 1e-3)
-    growth = np.median(np.log(distance[:, -1:] / distance).mean(axis=1))
-    dimension = np.clip(1 / max(growth, 1e-9), 1, summaries.dimensions)
-    spacing, variance = distance.mean(axis=1), (summaries.radius / unit) ** 2 / dimension
-    reach = np.sqrt(spacing**2 / np.sqrt(mass) + SPREAD**2 * variance)
-    reach = np.where(variance > 0, np.minimum(spacing, reach), spacing)
-    pair_reach = reach[:, None] * reach[index]
-    overlap = np.exp(-np.minimum(2 * distance**2 / pair_reach, 25))
-    closeness = np.log(mass + (mass[index] * overlap).sum(axis=1)) / dimension - np.log(reach)
-    weight = (np.median(reach) * np.sqrt(mass[:, None] * mass[index] / pair_reach) * overlap).ravel()
-    source, target = np.repeat(np.arange(count), index.shape[1]), index.ravel()
-    graph = merged_edges(np.r_[source, target], np.r_[target, source], np.r_[weight, weight], count)
-    return graph, 2 * (mass - 1) * np.median(reach) / reach, closeness
+    distance, index, near, profile = _neighbors(summaries, n_neighbors)
+    unit = profile[near - 1]
+    dimension = float(min(summaries.dimensions, 1 / max(unit / profile[:near].mean() - 1, 1e-9)))
+    dimension = max(dimension, 1.0)
+    variance = np.einsum("ij->i", summaries.ssd) / unit / unit / dimension / mass
+    reach, closeness, thinness, rough, nearest = np.empty((5, count))
+    _measure(distance, index, near, unit, mass, variance, reach, thinness, nearest)
+    overlap = np.empty(index.shape)
+    _overlap(distance, index, unit, dimension, mass, reach, overlap, rough, closeness)
+
+    start, both = np.zeros(count + 2, np.int64), np.empty(index.shape, np.bool_)
+    edges = _count_edges(index, both, start)
+    target, weight, votes = np.empty(edges, np.int32), np.empty(edges), np.empty(edges, np.float32)
+    _list_edges(
+        index, both, overlap, np.sqrt(mass / reach), 1e-6 if mutual else 0.5, start, target, weight, votes
+    )
+    graph = Graph(start[:-1], target, weight)
+    regularity = _regularity(nearest[mass == 1], count, summaries.dimensions)
+    return Neighborhoods(
+        graph, votes, mass, reach, closeness, thinness, index.shape[1], dimension, regularity
+    )
+
+
+def _neighbors(summaries: Summaries, n_neighbors: int | None) -> tuple[Floats, Ints, int, Floats]:
+    """Distances and indices, how many of them tell the spacing, and the typical distance to each."""
+    count = len(summaries)
+    usual = max(3, round(NEIGHBORS_PER_LOG * np.log(count)))
+
+    def search(widening: int) -> tuple[Floats, Ints, int, Floats]:
+        k = min(n_neighbors or max(usual, min(usual * widening, count // 8)), count - 1)
+        distance, index = nearest_neighbors(summaries.mean, k)
+        probes = np.sort(distance[:: 1 + count // PROBES], axis=0)
+        profile = probes[len(probes) // 2]
+        return distance, index, k, np.maximum(profile, NEAREST * profile[-1] or distance.max() or 1.0)
+
+    distance, index, k, profile = search(MOST_WIDENING if summaries.dimensions == 1 else 1)
+    jumps = np.flatnonzero(profile[1:] > JUMP * profile[:-1])
+    if n_neighbors or not len(jumps) or summaries.dimensions == 1:
+        return distance, index, k, profile
+    clump = int(jumps[-1]) + 2
+    if clump * summaries.weight.mean() > LEAST_GROUP:
+        return distance, index, min(clump - 1, LEAST_GROUP), profile
+    return search(min(clump, MOST_WIDENING))
+
+
+def _regularity(nearest: Floats, count: int, columns: int) -> float:
+    """How much less the log distance to the nearest row varies than among rows that fell at random."""
+    if 2 * len(nearest) < count:  # summaries of several rows are evenly spaced whatever the rows are
+        return 0.0
+    centred = nearest - nearest.sum() / len(nearest)
+    variance, by_chance = (centred @ centred + 1) / len(nearest), np.pi**2 / 6 / columns**2
+    return float(max(0.0, 1 - 1.5 * variance / by_chance))
+
+
+@lean_kernel
+def _measure(
+    distance: Floats,
+    index: Ints,
+    near: int,
+    unit: float,
+    mass: Floats,
+    variance: Floats,
+    reach: Floats,
+    thinness: Floats,
+    nearest: Floats,
+) -> None:
+    for i in range(len(mass)):
+        total, widest = 0.0, variance[i]
+        for rank in range(near):
+            total += distance[i, rank]
+            widest = max(widest, variance[index[i, rank]])
+        spacing = max(total / near / unit, NEAREST)
+        reach[i] = spacing
+        # Repeated rows with no spread around them are lattice points, each standing for its whole cell.
+        if widest > 0 or len(mass) <= FEW_POINTS:
+            reach[i] = min(spacing, np.sqrt(spacing * spacing / np.sqrt(mass[i]) + SPREAD * SPREAD * widest))
+        thinness[i] = min(max(distance[i, near - 1] / unit / spacing - 1, 0.0), 1.5)
+        nearest[i] = np.log(max(distance[i, 0] / unit, NEAREST) / spacing)
+
+
+@lean_kernel
+def _overlap(
+    distance: Floats,
+    index: Ints,
+    unit: float,
+    dimension: float,
+    mass: Floats,
+    reach: Floats,
+    overlap: Floats,
+    rough: Floats,
+    closeness: Floats,
+) -> None:
+    for i in range(len(mass)):
+        rows = mass[i]
+        for rank in range(index.shape[1]):
+            j, length = index[i, rank], distance[i, rank] / unit
+            decay = SHARPNESS * length * length / (reach[i] * reach[j])
+            overlap[i, rank] = np.exp(-min(decay, TAIL)) * TAIL / max(decay, TAIL)
+            rows += mass[j] * overlap[i, rank]
+        rough[i] = np.log(rows) / dimension - np.log(reach[i])
+    for i in range(len(mass)):
+        total, say = rough[i], 1.0
+        for rank in range(index.shape[1]):
+            total += SMOOTHING * overlap[i, rank] * rough[index[i, rank]]
+            say += SMOOTHING * overlap[i, rank]
+        closeness[i] = total / say
+
+
+@lean_kernel
+def _count_edges(index: Ints, both: Floats, start: Ints) -> int:
+    """Leaves vertex v's first edge in start[v + 1], from where listing its edges moves it on."""
+    for i in range(len(index)):
+        start[i + 2] += index.shape[1]
+        for rank in range(index.shape[1]):
+            j, found = index[i, rank], 0
+            for other in range(index.shape[1]):
+                found += index[j, other] == i
+            both[i, rank] = found > 0
+            start[j + 2] += 1 - found
+    for i in range(2, len(start)):
+        start[i] += start[i - 1]
+    return start[-1]
+
+
+@lean_kernel
+def _list_edges(
+    index: Ints,
+    both: Floats,
+    overlap: Floats,
+    pull: Floats,
+    one_way: float,
+    start: Ints,
+    target: Ints,
+    weight: Floats,
+    votes: Floats,
+) -> None:
+    for i in range(len(index)):
+        for rank in range(index.shape[1]):
+            j, vote = index[i, rank], 1.0 if both[i, rank] else one_way
+            edge, strength = start[i + 1], vote * pull[i] * pull[j] * overlap[i, rank]
+            target[edge], weight[edge], votes[edge] = j, strength, vote
+            start[i + 1] += 1
+            if not both[i, rank]:
+                edge = start[j + 1]
+                target[edge], weight[edge], votes[edge] = i, strength, vote
+                start[j + 1] += 1
