@@ -17,6 +17,7 @@ from dbcluster.batch.session import Session
 from dbcluster.batch.source import Source
 from dbcluster.db.names import constant, literal
 from dbcluster.errors import ClusterError
+from dbcluster.parallel import Background
 
 COMPLETE = "_SUCCESS"
 _PART = re.compile(rf"part-\d+\.parquet|{COMPLETE}")
@@ -32,6 +33,7 @@ class FileOutputs:
             out: Path(stem + suffix + self._formats[out].ending) for out, suffix in SUFFIXES.items()
         }
         self._replace = False
+        self._flushing = Background()
         self.staging = Path()
 
     @property
@@ -52,10 +54,11 @@ class FileOutputs:
         return True
 
     def write(self, session: Session, output: str, query: str) -> str | None:
-        return copy(session, query, self.staging / output, self._formats[output])
+        return self._copy(session, query, self.staging / output, self._formats[output])
 
     def publish(self, session: Session) -> None:
         session.commit()
+        self._flushing.wait()
         self._check_free()
         for path in self.staging.rglob("*"):
             _flush(path)
@@ -75,6 +78,11 @@ class FileOutputs:
     @property
     def _staging_prefix(self) -> str:
         return f".{self._paths['rows'].name}."
+
+    def _copy(self, session: Session, query: str, path: Path, file_format: Format) -> str | None:
+        written = copy(session, query, path, file_format)
+        self._flushing.submit(lambda: _flush(path))  # the disk catches up while the job goes on
+        return written
 
     def _targets(self) -> list[Path]:
         return list(self._paths.values())
@@ -109,7 +117,7 @@ class FolderOutputs(FileOutputs):
 
     def write(self, session: Session, output: str, query: str) -> str | None:
         if output == "rows":
-            return copy(session, query, part_path(self.staging, 0), PARQUET)
+            return self._copy(session, query, part_path(self.staging, 0), PARQUET)
         return super().write(session, output, query)
 
     def published(self, output: str) -> str:

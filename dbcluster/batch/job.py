@@ -21,7 +21,7 @@ from dbcluster.db.names import identifier
 from dbcluster.errors import ClusterError
 from dbcluster.options import Roles, split_options
 from dbcluster.parallel import thread_limit
-from dbcluster.tables.columns import Column, folded
+from dbcluster.tables.columns import Column, folded, listed
 from dbcluster.tables.model_rows import check_table, from_rows, to_rows
 from dbcluster.tables.models import StoredModel
 from dbcluster.tables.results import METRIC, MODEL, PROFILE
@@ -84,8 +84,7 @@ def label(
         plan = job.plan(roles, [keep] if isinstance(keep, str) else keep, stored)
         groups = plan.selection.group_by
         if model is None:
-            if not (stored := job.fit(plan, settings)):
-                raise ClusterError("The source has no rows, so there is no group to cluster.")
+            _check_fitted(stored := job.fit(plan, settings))
             models, model_columns = to_rows(stored).table(), list(groups)
         with job.writer(plan) as writer:
             outputs.write(writer, "model", _typed(writer, models, model_columns))
@@ -116,6 +115,18 @@ def _load(session: Session, model: Any) -> tuple[list[StoredModel], pa.Table, li
             "The model table has no rows. Pass the model of a job, or the result of birch_fit."
         )
     return stored, table, [each for each in session.columns(rows) if folded(each.name) not in MODEL.names]
+
+
+def _check_fitted(stored: Sequence[StoredModel]) -> None:
+    if not stored:
+        raise ClusterError("The source has no rows, so there is no group to cluster.")
+    digests = [each.model.digest for each in stored]
+    if any(each.n_skipped for each in digests) and not any(each.n_rows for each in digests):
+        names = listed(feature.name for feature in digests[0].space.features)
+        raise ClusterError(
+            f"No row can be clustered: each lacks its weight or one of {names}. "
+            "Name the columns that have values in features."
+        )
 
 
 def _check_group_names(roles: Roles) -> None:

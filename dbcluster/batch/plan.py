@@ -95,5 +95,6 @@ def _check_header(columns: Sequence[Column], selection: Selection) -> None:
     if selection.by_default and suspect and len(unnamed) < len(columns):
         raise ClusterError(
             f'The first line of the CSV file gives "{suspect[0].name}" no name, so it may be a title. '
-            "Set skip in read_options to the number of lines above the header, or name the columns in features."
+            "Set skip in read_options to the number of lines above the header, "
+            "or name the columns in features."
         )

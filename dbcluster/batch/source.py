@@ -40,7 +40,7 @@ class Files:
         }
         if len(formats) > 1:
             raise ClusterError(f"The files mix {' and '.join(formats)}. Label one format at a time.")
-        return cls(patterns, *formats.values(), options or {})
+        return cls(patterns, formats.popitem()[1], options or {})
 
     @property
     def sql(self) -> str:

@@ -66,7 +66,9 @@ def _schema_of(session: Session, name: TableName) -> tuple[str, str]:
     """The database and schema in which CREATE TABLE would put the name. Trying could abort a transaction."""
     database, schema = session.rows("SELECT current_database(), current_schema()")[0]
     prefix = name.parts[:-1]
-    readings = [[(database, schema)], [(database, *prefix), (*prefix, "main")], [prefix]][len(prefix)]
+    readings = [prefix or (database, schema)]
+    if len(prefix) == 1:
+        readings = [(database, *prefix), (*prefix, "main")]
     schemas = session.rows(
         "SELECT database_name, schema_name, readonly FROM duckdb_schemas() JOIN duckdb_databases() "
         "USING (database_name)"

@@ -18,7 +18,8 @@ def blobs(rows, kinds=3):
         return " + ".join(f"hash(hash(i) // {k + 2} + {seed + k}) % 100003 / 100003" for k in range(4))
 
     return (
-        f"SELECT i AS id, 20 * (i % {kinds}) + {normal(10)} AS x, 20 * (i % {kinds} % 2) + {normal(20)} AS y, "
+        f"SELECT i AS id, 20 * (i % {kinds}) + {normal(10)} AS x, "
+        f"20 * (i % {kinds} % 2) + {normal(20)} AS y, "
         f"'k' || i % {kinds} AS kind FROM range({rows}) AS numbers(i)"
     )
 

@@ -146,14 +146,23 @@ def test_replace_survives_a_failure(con, into):
 @pytest.mark.parametrize(
     ("source", "into"),
     [
-        ("points", "points"), ("POINTS", "memory.main.points"), ("v", "points"), ("old_model", "old"),
-        ("SELECT x, y FROM v WHERE id > 5", "points"), (lambda con: con.sql("FROM points"), "points"),
-        ("in/a.parquet", "in/../in/a.parquet"), ("link.parquet", "in/a.parquet"), ("in/*.parquet", "in/new.parquet"),
-        ("**/*.parquet", "out/"), ("in/", "in/deep/new.parquet"), ("file_view", "in/a.parquet"),
-        ("FROM read_parquet('in/*')", "in/a.parquet"), (lambda con: con.read_parquet("in/a.parquet"), "in/a.parquet"),
+        ("points", "points"),
+        ("POINTS", "memory.main.points"),
+        ("v", "points"),
+        ("old_model", "old"),
+        ("SELECT x, y FROM v WHERE id > 5", "points"),
+        (lambda con: con.sql("FROM points"), "points"),
+        ("in/a.parquet", "in/../in/a.parquet"),
+        ("link.parquet", "in/a.parquet"),
+        ("in/*.parquet", "in/new.parquet"),
+        ("**/*.parquet", "out/"),
+        ("in/", "in/deep/new.parquet"),
+        ("file_view", "in/a.parquet"),
+        ("FROM read_parquet('in/*')", "in/a.parquet"),
+        (lambda con: con.read_parquet("in/a.parquet"), "in/a.parquet"),
         ("FROM file_macro()", "in/a.parquet"),
     ],
-)  # fmt: skip
+)
 def test_the_destination_is_never_the_source(con, source, into):
     Path("in").mkdir()
     Path("link.parquet").symlink_to("in/a.parquet")

@@ -53,10 +53,10 @@ def test_label_prints_a_summary(cli):
 
 def test_every_option_reaches_the_model(cli):
     summary = cli(
-        "label 'SELECT x AS \"a,b\", y, id % 2 AS g, 2 AS w, id FROM points.parquet' --into out.parquet --json "
-        "--features '\"a,b\", y' --group-by g --weight w --keep id --keep g --threshold 0.01 --n-clusters 2 "
-        "--method ward --max-summaries 99 --standardize --n-neighbors 7 --noise --metric euclidean "
-        "--memory-limit 500MB --threads 1"
+        "label 'SELECT x AS \"a,b\", y, id % 2 AS g, 2 AS w, id FROM points.parquet' --into out.parquet "
+        "--json --features '\"a,b\", y' --group-by g --weight w --keep id --keep g --threshold 0.01 "
+        "--n-clusters 2 --method ward --max-summaries 99 --standardize --n-neighbors 7 --noise "
+        "--metric euclidean --memory-limit 500MB --threads 1"
     )
     assert (json.loads(summary)["n_clusters"], json.loads(summary)["features"]) == (4, ["a,b", "y"])
     model = (
@@ -147,16 +147,16 @@ def test_control_characters_in_data_do_not_reach_the_terminal(cli):
 def test_sql_runs_statements_and_files(cli):
     Path("job.sql").write_text("""
         CREATE TABLE log (n INT); INSERT INTO log VALUES (1);  -- once; not twice
-        SELECT cluster_id, count(*) AS n, 'a,b' AS note FROM birch_cluster('points') GROUP BY ALL ORDER BY ALL;
+        SELECT cluster_id, count(*) AS n, 'a,b' AS note
+        FROM birch_cluster('points') GROUP BY ALL ORDER BY ALL;
     """)
     expected = ["cluster_id,n,note", *(f'{cluster},300,"a,b"' for cluster in range(3))]
     assert cli("sql job.sql --database shop.duckdb").splitlines() == expected
     assert cli("sql 'FROM log' --database shop.duckdb --format json") == '{"n":1}\n'
     assert "│" in cli("sql 'FROM log' --database shop.duckdb --format table --read-only")
     assert len(cli("sql 'FROM range(30000)'").splitlines()) == 30001
-    assert "n_clusters must be" in cli(
-        """sql "FROM birch_fit('points.parquet', n_clusters := 0)" """, fails=True
-    )
+    wrong = "FROM birch_fit('points.parquet', n_clusters := 0)"
+    assert cli(f'sql "{wrong}"', fails=True).startswith("Error: n_clusters must be")
     assert "none.sql" in cli("sql none.sql", fails=True)
 
 

@@ -37,8 +37,8 @@ def events(folder, monkeypatch):
     with duckdb.connect() as con:
         for kind in range(3):
             con.execute(f"""
-                COPY (SELECT id, x AS age, 1000 * y AS income, kind FROM ({blobs(ROWS)}) WHERE kind = 'k{kind}')
-                TO 'events/{kind}.parquet' (ROW_GROUP_SIZE 2048)
+                COPY (SELECT id, x AS age, 1000 * y AS income, kind FROM ({blobs(ROWS)})
+                WHERE kind = 'k{kind}') TO 'events/{kind}.parquet' (ROW_GROUP_SIZE 2048)
             """)
         yield con
 
@@ -110,7 +110,8 @@ def test_groups_categories_and_a_stored_model(events, client):
 def test_files_with_other_columns_and_no_rows(events, client):
     events.execute("""
         COPY (SELECT 1 AS x, 5 AS file_row_number WHERE false) TO 'a0.parquet';
-        COPY (SELECT range % 2 * 100 AS x, 5 AS file_row_number FROM range(20000)) TO 'a1.parquet' (ROW_GROUP_SIZE 2048);
+        COPY (SELECT range % 2 * 100 AS x, 5 AS file_row_number FROM range(20000))
+        TO 'a1.parquet' (ROW_GROUP_SIZE 2048);
         COPY (SELECT 'b' AS note, 0.5::DOUBLE AS x) TO 'a2.parquet';
     """)
     label(events, "a?.parquet", "out/", client=client, features=["x"])

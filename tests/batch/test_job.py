@@ -62,8 +62,8 @@ def test_metrics_use_the_models_features_and_scaling(con, keep):
 @pytest.mark.parametrize(
     "source",
     [
-        "v", "main.points", "p.parquet", Path("p.parquet"), "p.csv", "p.csv.gz", "p.json", "p.txt", "parts/*.parquet",
-        "parts", "parts/", ["parts/0.parquet", "parts/1.parquet"], "it's [odd].parquet",
+        "v", "main.points", "p.parquet", Path("p.parquet"), "p.csv", "p.csv.gz", "p.json", "p.txt",
+        "parts/*.parquet", "parts", "parts/", ["parts/0.parquet", "parts/1.parquet"], "it's [odd].parquet",
         "SELECT * FROM points; -- all", "from 'p.csv'", "WITH a AS (FROM points) FROM a",
         lambda con: con.sql("FROM points"), lambda con: con.sql("FROM points").df(),
         lambda con: con.sql("FROM points").pl(), lambda con: con.sql("FROM points").to_arrow_table(),
@@ -75,7 +75,8 @@ def test_sources(con, source):
         CREATE VIEW v AS FROM points;
         COPY points TO 'p.parquet'; COPY points TO 'it''s [odd].parquet'; COPY points TO 'p.csv';
         COPY points TO 'p.csv.gz'; COPY points TO 'p.json'; COPY points TO 'p.txt' (FORMAT csv);
-        COPY (FROM points WHERE id < 1000) TO 'parts/0.parquet'; COPY (FROM points WHERE id >= 1000) TO 'parts/1.parquet';
+        COPY (FROM points WHERE id < 1000) TO 'parts/0.parquet';
+        COPY (FROM points WHERE id >= 1000) TO 'parts/1.parquet';
     """)
     if source == "parts":
         source = Path(source)
@@ -140,9 +141,11 @@ def test_attached_and_temporary_destinations(con):
     "columns",
     [
         "kind::ENUM('k0', 'k1', 'k2') AS e, md5(kind)::UUID AS u, {'A b': [kind], 'e': e, 'u': u} AS nested, "
-        "MAP {kind: id} AS m, to_json(nested) AS j, kind::BLOB AS b, id % 2 = 0 AS flag, [kind, NULL]::VARCHAR[2] AS a, "
+        "MAP {kind: id} AS m, to_json(nested) AS j, kind::BLOB AS b, id % 2 = 0 AS flag, "
+        "[kind, NULL]::VARCHAR[2] AS a, "
         "18446744073709551615::UBIGINT AS top_id, 170141183460469231731687303715884105727 - id AS big_id",
-        "INTERVAL 400 YEAR - INTERVAL 9000000 HOUR AS gap, '0101'::BIT AS bits, '24:00:00'::TIME AS midnight, "
+        "INTERVAL 400 YEAR - INTERVAL 9000000 HOUR AS gap, '0101'::BIT AS bits, "
+        "'24:00:00'::TIME AS midnight, "
         "'12:00:00+02'::TIMETZ AS clock, 'infinity'::DATE AS day, '-infinity'::TIMESTAMP_S AS s, "
         "'infinity'::TIMESTAMP_MS AS ms, '2024-01-02 03:04:05.123456789'::TIMESTAMP_NS AS ns, "
         "'2024-01-02 03:04:05+02'::TIMESTAMPTZ AS tz, 'infinity'::TIMESTAMPTZ AS never, NULL AS nothing",
@@ -153,7 +156,7 @@ def test_every_column_keeps_its_type_and_value(con, columns):
     con.execute(
         f"CREATE TABLE typed AS SELECT x::DECIMAL(9, 4) AS x, y::FLOAT AS y, kind, {columns} FROM points"
     )
-    label(con, "typed", "segments")
+    label(con, "typed", "segments", features=["x", "y"])
     kept, source = con.sql("SELECT * EXCLUDE (cluster_id) FROM segments"), con.sql("FROM typed")
     assert (kept.columns, kept.types) == (source.columns, source.types)
     assert kept.project("COLUMNS(*)::VARCHAR").fetchall() == source.project("COLUMNS(*)::VARCHAR").fetchall()
@@ -178,7 +181,8 @@ def test_reader_options_pass_through(con):
 
 def test_groups_keep_their_types_and_unseen_ones_get_no_label(con):
     con.execute("""
-        CREATE TABLE stores AS FROM points, (VALUES (7, DATE '2024-01-02'), (NULL, DATE '2024-01-03')) AS t(store, day)
+        CREATE TABLE stores AS
+        FROM points, (VALUES (7, DATE '2024-01-02'), (NULL, DATE '2024-01-03')) AS t(store, day)
     """)
     summary = label(con, "stores", "segments", group_by=["store", "day"], truth="kind")
     assert summary.n_clusters == 6
@@ -244,6 +248,7 @@ def test_a_read_only_database_can_be_labelled_into_files(folder):
         ("points", "segments", {"read_options": {"skip": 1}}, "for files"),
         ("SELECT *, 1 AS cluster_id FROM points", "segments", {}, "already has"),
         ("SELECT *, 1 AS size FROM points", "segments", {"group_by": "size"}, "column of the outputs"),
+        ("SELECT x, NULL::INT AS y FROM points", "segments", {}, "No row can be clustered"),
         ("SELECT 1; DROP TABLE points", "segments", {}, "one SELECT"),
         (
             "SELECT x, CASE WHEN id = 2999 THEN error('broken') END::INT AS y FROM points",

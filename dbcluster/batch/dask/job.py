@@ -94,7 +94,7 @@ class DaskJob:
         merge_arguments: tuple[Any, ...] = (),
         scans_in_phase: int = 1,
     ) -> Future:
-        """Run a task on every piece, and wait for those. Returns their results, merged in the pieces' order."""
+        """Run a task on every piece, and wait for those. Their results are merged in the pieces' order."""
         sizes = {
             self._submit(task, piece, self._work, *arguments): len(piece.span or ()) for piece in self._pieces
         }

@@ -153,7 +153,8 @@ def cluster(digests: dict[Key, Digest], work: Work, options: Options) -> list[St
 
 def write_part(piece: Piece, work: Work, stored: Sequence[StoredModel]) -> set[str]:
     """The part gets its name only when whole, so a retry cannot double it. Returns its known classes."""
-    plan, draft, truths = work.plan, work.staging / private_name(), set()
+    plan, draft = work.plan, work.staging / private_name()
+    truths: set[str] = set()
 
     def note(chunk: pa.StructArray) -> None:
         truths.update(value for value in distinct(chunk.field(0))[0] if value is not None)
