@@ -12,7 +12,7 @@ from dbcluster.features.scaling import choose_scaling, needs_survey
 from dbcluster.features.space import Space, in_order, moved
 from dbcluster.features.survey import Survey
 from dbcluster.model import Digest, Model
-from dbcluster.options import Options
+from dbcluster.options import Options, folded
 from dbcluster.spatial.neighbors import nearest_of
 from dbcluster.summaries import Summaries
 
@@ -79,7 +79,7 @@ def _aligned(digest: Digest, like: Space) -> Digest:
     """The digest with its features in another space's order, if the two can be merged at all."""
     space = digest.space
     shapes = [
-        sorted((each.name.lower(), each.kind, each.width) for each in s.features) for s in (space, like)
+        sorted((folded(each.name), each.kind, each.width) for each in s.features) for s in (space, like)
     ]
     if shapes[0] != shapes[1]:
         one, other = (", ".join(map(str, s.features)) for s in (like, space))
@@ -88,16 +88,16 @@ def _aligned(digest: Digest, like: Space) -> Digest:
         )
     if space.metric != like.metric:
         raise ClusterError("The models have different metrics. Fit all with the same metric.")
-    place = {name.lower(): i for i, name in enumerate(space.dimension_names[: space.numbers])}
-    order = [place[name.lower()] for name in like.dimension_names[: like.numbers]]
+    place = {folded(name): i for i, name in enumerate(space.dimension_names[: space.numbers])}
+    order = [place[folded(name)] for name in like.dimension_names[: like.numbers]]
     order += range(space.numbers, len(space.scale))
-    spelling = {feature.name.lower(): feature.name for feature in like.features}
+    spelling = {folded(feature.name): feature.name for feature in like.features}
     space = replace(
         space,
         features=like.features,
-        categories=tuple((spelling[name.lower()], value) for name, value in space.categories),
+        categories=tuple((spelling[folded(name)], value) for name, value in space.categories),
         scale=space.scale[order],
-        levels={spelling[name.lower()]: levels for name, levels in space.levels.items()},
+        levels={spelling[folded(name)]: levels for name, levels in space.levels.items()},
     )
     return replace(digest, space=space, summaries=digest.summaries.along(order))
 

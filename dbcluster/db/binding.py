@@ -64,6 +64,8 @@ def tag_structure(row_type: str, purpose: str, roles: str) -> str:
     extras = [name for name in columns if name not in MODEL.names and columns[name].is_plain]
     wanted = extras if purpose == "models" else map(folded, named.group_by)
     types = {columns[name].name: columns[name].type for name in wanted if name in columns}
+    if purpose == "models":  # an update may bring a group that the ENUM lacks
+        types = {name: "VARCHAR" if Column(name, kind).is_enum else kind for name, kind in types.items()}
     if purpose == "clusters":
         label = columns.get(folded(named.label or ""))
         types["cluster_id"] = label.type if label and label.is_plain else "VARCHAR"

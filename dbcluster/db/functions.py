@@ -29,9 +29,9 @@ from dbcluster.tables.fitting import TableFit
 from dbcluster.tables.judging import TableAssessment
 from dbcluster.tables.labels import TableLabeller
 from dbcluster.tables.model_rows import from_rows, to_rows
-from dbcluster.tables.models import StoredModel, select_for
+from dbcluster.tables.models import StoredModel, refuse_lost_keys, select_for
 from dbcluster.tables.probe import TextProbe
-from dbcluster.tables.results import MODEL, Result
+from dbcluster.tables.results import METRIC, MODEL, PROFILE, Result
 
 Taker = Callable[[pa.StructArray], bool | None]
 Outcome = Result | TableLabeller | None
@@ -53,10 +53,7 @@ def birch_cluster(call: Call) -> Steps:
 
 
 def birch_fit(call: Call) -> Steps:
-    if taken := [name for name in call.roles.group_by if folded(name) in MODEL.names]:
-        raise ClusterError(
-            f"group_by names {listed(taken)}, which is also a column of a model. Rename it in a view."
-        )
+    _refuse_keys_named(MODEL.names, call.roles)
     return to_rows((yield from _fit(call)).models())
 
 
@@ -72,7 +69,9 @@ def birch_update(call: Call) -> Steps:
     selection = select_for(stored, columns, call.roles.weight or stored[0].weight)
     fit = TableFit(selection, stored[0].model.options, stored, columns)
     yield fit.scan.add
-    return to_rows(fit.models())
+    updated = fit.models()
+    refuse_lost_keys(stored[0], updated[len(stored) :])
+    return to_rows(updated)
 
 
 def birch_merge(call: Call) -> Steps:
@@ -118,11 +117,20 @@ def birch_sse_curve(call: Call) -> Steps:
 
 
 def cluster_validity(call: Call) -> Steps:
+    _refuse_keys_named(METRIC.names, call.roles)
     return (yield from _assess(call)).metrics()
 
 
 def cluster_profile(call: Call) -> Steps:
+    _refuse_keys_named(["cluster_id", *PROFILE.names], call.roles)
     return (yield from _assess(call)).profiles()
+
+
+def _refuse_keys_named(outputs: Sequence[str], roles: Roles) -> None:
+    if taken := [name for name in roles.group_by if folded(name) in outputs]:
+        raise ClusterError(
+            f"group_by names {listed(taken)}, which is also a column of the result. Rename it in a view."
+        )
 
 
 def _fit(call: Call) -> Generator[Taker, None, TableFit]:

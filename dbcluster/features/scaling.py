@@ -13,6 +13,7 @@ from dbcluster.features.units import different_units, unit_of
 
 FENCE = 3  # a value this many times the central 90% range outside that range is wild
 WILD_EFFECT = 1.5  # wild values are left out of a spread that they would raise by this factor
+ROUNDING, FAINTEST = 1e-14, 1e-140  # a spread under this share of a value, or this size, is none
 MUTED_STEP = 0.003  # a muted column's step, in spreads of the others: finer than summaries are spaced
 
 
@@ -52,10 +53,12 @@ def choose_scaling(
         if 0 < WILD_EFFECT * (usual := (tame - tame[0]).std()) < spread[column]:
             spread[column] = usual
 
+    spread[spread < np.maximum(ROUNDING * np.abs([each[len(each) // 2] for each in values]), FAINTEST)] = 0
+
     owners = [feature for feature in features for _ in range(feature.width)]
     scalar = np.array([owner.kind == "number" for owner in owners])
     unit = unit_of(tuple(features))
-    alone = scalar & (np.bincount(unit)[unit] == 1) & (standardize is not False)
+    alone = scalar & (spread > 0) & (np.bincount(unit)[unit] == 1) & (standardize is not False)
     found = {column: levels_of(values[column]) for column in np.flatnonzero(alone).tolist()}
     levels = {column: each for column, each in found.items() if each is not None}
     muted = np.zeros(len(scale), bool)

@@ -1,5 +1,6 @@
 """Validity metrics and cluster profiles of a labelled table, from two scans."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -117,7 +118,7 @@ class TableAssessment:
             named = [
                 (self._labels.values[group.clusters.values[p.cluster]], p) for p in group.assessment.profile()
             ]
-            for label, profile in sorted(named, key=lambda pair: (len(pair[0] or ""), pair[0])):
+            for label, profile in sorted(named, key=lambda pair: _natural(pair[0] or "")):
                 found.append((tags | {"cluster_id": label}, self._described(profile, group.space)))
         return Result.of_records(PROFILE, found)
 
@@ -157,6 +158,11 @@ class TableAssessment:
             options, space = (model.options, model.digest.space) if model else (self._options, None)
             self._groups[group] = _Group(Intake(reader.declared, reader.vocabulary.values, options, space))
         return self._groups[group]
+
+
+def _natural(label: str) -> tuple[float, str]:
+    """Numbers by their value, and then words."""
+    return (float(label) if re.fullmatch(r"-?\d+(\.\d+)?", label) else np.inf), label
 
 
 def _encode(array: pa.Array, known: Codes[str | None], special: dict[str | None, int], codes: Ints) -> None:

@@ -18,7 +18,7 @@ from dbcluster.summaries import Summaries
 from dbcluster.tables.codes import as_text
 from dbcluster.tables.columns import folded, listed
 from dbcluster.tables.models import StoredModel
-from dbcluster.tables.results import MODEL, Result, in_lists, stacked
+from dbcluster.tables.results import MODEL, Result, Tags, in_lists, stacked
 
 FORMAT_VERSION = 1
 _PLAIN = pa.struct(list(MODEL)[:-2])  # all but the summaries and the merges, which go through NumPy
@@ -47,6 +47,7 @@ def from_rows(table: pa.Table) -> list[StoredModel]:
         columns = {field.name: table[names[field.name]].cast(field.type).combine_chunks() for field in MODEL}
         extra = [name for key, name in names.items() if key not in columns]
         tags = {name: _tags(table[name]) for name in extra}
+        types = {folded(name): _widened(table[name].type) for name in extra}
         plain = {name: columns[name].to_pylist() for name in _PLAIN.names}
         return [
             _stored(
@@ -54,6 +55,7 @@ def from_rows(table: pa.Table) -> list[StoredModel]:
                 columns["summaries"][row].values,
                 columns["merges"][row].values,
                 {name: values[row] for name, values in tags.items()},
+                types,
             )
             for row in range(len(table))
         ]
@@ -119,13 +121,18 @@ def _tags(column: pa.ChunkedArray) -> list[str | None]:
         return [None] * len(column)
 
 
+def _widened(kind: pa.DataType) -> pa.DataType:
+    """An ENUM comes back as VARCHAR."""
+    return pa.string() if pa.types.is_dictionary(kind) else kind
+
+
 def _require(holds: Any, what: str) -> None:
     if not holds:
         raise ValueError(f"wrong {what}")
 
 
 def _stored(
-    row: dict[str, Any], summaries: pa.Array, merges: pa.Array, tags: dict[str, str | None]
+    row: dict[str, Any], summaries: pa.Array, merges: pa.Array, tags: Tags, types: dict[str, pa.DataType]
 ) -> StoredModel:
     _require(row["format_version"] == FORMAT_VERSION, "format_version")
     _require(
@@ -147,7 +154,10 @@ def _stored(
     _require(all(folded(name) in spelling for name in row["group_by"]), "group columns")
     digest = Digest(space, leaves, row["threshold"], row["n_rows"], row["n_skipped"])
     model = Model(options, digest, clustering, row["next_cluster_id"])
-    return StoredModel(model, tags, tuple(spelling[folded(name)] for name in row["group_by"]), weight)
+    keys = [folded(name) for name in row["group_by"]]
+    return StoredModel(
+        model, tags, tuple(map(spelling.__getitem__, keys)), weight, tuple(map(types.get, keys))
+    )
 
 
 def _space(row: dict[str, Any], options: Options) -> Space:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import pyarrow as pa
+
 from dbcluster.errors import ClusterError
 from dbcluster.features.space import Category, Feature, in_order
 from dbcluster.model import Model
@@ -18,6 +20,7 @@ class StoredModel:
     tags: dict[str, str | None] = field(default_factory=dict)  # the group's and the user's columns, as text
     group_by: tuple[str, ...] = ()
     weight: str | None = None  # the weight column of the fit
+    key_types: tuple[pa.DataType, ...] = ()  # of the group columns, if it was read from a table
 
     @property
     def key(self) -> Key:
@@ -39,6 +42,20 @@ def shared_features(stored: Sequence[StoredModel]) -> tuple[tuple[Feature, ...],
         raise ClusterError("The models differ in their features, metric or group_by. Use them one at a time.")
     features = filled[0].features
     return features, in_order(list({category for space in spaces for category in space.categories}), features)
+
+
+def refuse_lost_keys(old: StoredModel, added: Sequence[StoredModel]) -> None:
+    """An updated table keeps the types of its group columns, which must hold the new groups' keys too."""
+    for name, kind in zip(old.group_by, old.key_types, strict=True):
+        try:
+            pa.array([each.tags[name] for each in added], pa.string()).cast(kind)
+        except pa.ArrowNotImplementedError:
+            continue
+        except pa.ArrowInvalid as error:
+            raise ClusterError(
+                f'The column "{name}" of the model cannot hold the key of a new group ({error}). '
+                "Cast it to the type that it has in the source."
+            ) from error
 
 
 def select_for(

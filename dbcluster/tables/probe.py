@@ -7,7 +7,7 @@ import pyarrow as pa
 from dbcluster.errors import ClusterError
 from dbcluster.options import Roles
 from dbcluster.tables.columns import Column, candidates, features_option, listed
-from dbcluster.tables.text import TextNumbers, has_values
+from dbcluster.tables.text import TextNumbers, has_values, holds_vectors
 
 ENOUGH_VALUES = 200
 MOST_ROWS = 2**17  # to take at a time from a table in memory
@@ -27,6 +27,11 @@ class TextProbe:
         """Returns whether it has seen enough. A column may be empty for any number of rows."""
         for place, text in enumerate(self._texts.values()):
             if text.present < ENOUGH_VALUES and has_values(values := chunk.field(place)):
+                if not text.present and holds_vectors(values):
+                    raise ClusterError(
+                        f'"{text.name}" holds vectors as text. Cast it to DOUBLE[] to cluster by it, '
+                        "or name other columns in features."
+                    )
                 text.inspect(values.cast(pa.large_string()))
         return all(text.present >= ENOUGH_VALUES for text in self._texts.values())
 

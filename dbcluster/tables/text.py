@@ -12,6 +12,7 @@ ENOUGH_WORDS = 20  # so many values without a number among them are no slip
 
 _MISSING = r"(?i)^(|na|n/a|n\.a\.|#n/a|nan|null|none|nil|missing|unknown|\\n|\?|\.|-+|\x{2013}|\x{2014})$"
 _DECORATION = r"^\+|[\s\x{a0}\x{202f}]*[$€£¥%][\s\x{a0}\x{202f}]*"
+_VECTOR = r"^\s*\[\s*-?\d*\.\d[-+.\deE]*(\s*,\s*[-+.\deE]+)+\s*\]\s*$"
 _GROUP = r"[ '\x{a0}\x{202f}\x{2019}"
 
 
@@ -30,6 +31,12 @@ def has_values(text: pa.Array) -> bool:
         return False
     values = pc.utf8_trim_whitespace(text.cast(pa.large_string()).unique())
     return bool(pc.match_substring_regex(values, _MISSING).false_count)
+
+
+def holds_vectors(text: pa.Array) -> bool:
+    """Whether its first values look like '[0.1, 0.2]', as embeddings do in a CSV file."""
+    first = text.drop_null()[:20].cast(pa.large_string())
+    return pc.match_substring_regex(first, _VECTOR).true_count > len(first) / 2
 
 
 class TextNumbers:

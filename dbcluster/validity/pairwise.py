@@ -24,7 +24,7 @@ def compare_pairs(sample: Sample, clusters: Summaries, *, exact: bool) -> Pairwi
     bounds = sample.bounds()
     codes = sample.cluster[bounds[:-1]]
     clusters = clusters[codes]
-    if len(codes) < 2 or clusters.weight.max() <= 1:
+    if len(codes) < 2 or (len(sample) == len(codes) and clusters.weight.max() <= 1):
         return Pairwise(None, None, {}, len(sample))
     own, sse = np.searchsorted(codes, sample.cluster), clusters.sse
     sums = np.zeros((4, len(sample)))

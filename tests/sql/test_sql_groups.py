@@ -156,6 +156,16 @@ def test_keys_without_a_stable_text_are_refused(con, key):
     refused(con, "FROM birch_fit('t', group_by := 'g')", '"g".*Cast it to VARCHAR')
 
 
+def test_an_update_never_loses_the_key_of_a_new_group(con):
+    con.execute("CREATE TABLE t AS SELECT 'a'::ENUM('a') AS word, 1::TINYINT AS small, 1 AS x")
+    update = (
+        "WITH m AS (FROM birch_fit('t', features := 'x', group_by := '{0}')), "
+        "s AS (SELECT 'b' AS word, 500 AS small, 1 AS x) SELECT {0} FROM birch_update('m', 's')"
+    )
+    assert column(con, update.format("word")).tolist() == ["a", "b"]
+    refused(con, update.format("small"), '"small" of the model cannot hold')
+
+
 def test_several_key_columns(con):
     points, truth = blobs(3600)
     region, year = np.arange(3600) % 2, np.arange(3600) // 1800
