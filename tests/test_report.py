@@ -133,13 +133,25 @@ def test_sixty_clusters_each_have_a_row_an_id_and_a_colour(report):
             PICTURES,
             "moved",
         ),
-        ({"x": pa.nulls(3, pa.float64())}, {}, [], "nothing to draw"),
     ],
 )
 def test_odd_tables_get_the_pictures_that_make_sense(report, data, options, pictures, says):
     page = report(data, **options)
     assert [name for name, _ in page.pictures] == pictures
     assert says in page.text
+
+
+@pytest.mark.parametrize("options", ["", ", group_by := 'shop'"])
+def test_an_empty_table_has_nothing_to_draw(con, tmp_path, options):
+    con.execute(f"""
+        CREATE TABLE points (x DOUBLE, shop VARCHAR);
+        CREATE TABLE out AS FROM birch_cluster('points'{options});
+        CREATE TABLE out_model AS FROM birch_fit('points'{options});
+        CREATE TABLE out_clusters AS FROM cluster_profile('out'{options});
+        CREATE TABLE out_metrics AS FROM cluster_validity('out'{options});
+    """)
+    write_report(con, tmp_path / "page.html", **OUTPUTS, title="out")
+    assert "nothing to draw" in Page(tmp_path / "page.html").text
 
 
 def test_weighted_sizes_are_not_called_rows(report):

@@ -63,7 +63,7 @@ def clusters(axes: Axes, view: View, dates: Collection[str]) -> None:
     if len(view.axes) == 1:
         _histogram(axes, view.cloud)
     else:
-        _scatter(axes, view.cloud)
+        _scatter(axes, view.cloud, view.one_unit)
     for axis, name, values in zip((axes.xaxis, axes.yaxis), view.axes, view.cloud.points.T, strict=False):
         axis.set_label_text(_printable(name))
         if view.explained is not None:
@@ -127,7 +127,7 @@ def elbow(axes: Axes, model: Model) -> None:
     axes.yaxis.set_major_formatter(EngFormatter(sep=""))
 
 
-def _scatter(axes: Axes, cloud: Cloud) -> None:
+def _scatter(axes: Axes, cloud: Cloud, one_unit: bool) -> None:
     points, labels = cloud.points, cloud.labels
     area = np.clip(50_000 / len(points), 3.5, 30) * np.sqrt(cloud.shares * len(points)).clip(0.5, 6)
     order = np.random.default_rng(0).permutation(len(points))  # so that no cluster covers the others
@@ -144,7 +144,7 @@ def _scatter(axes: Axes, cloud: Cloud) -> None:
         rasterized=True,
     )
     width, height = extent = np.ptp(points, axis=0)
-    if height < width < 2 * height:  # it costs little room to keep the shapes
+    if one_unit and height / 2 < width < 4 * height:  # true shapes, unless they would leave most room empty
         axes.set_aspect("equal", "datalim")
     for cluster in present[np.argsort(-counts)[:NAMED_CLUSTERS]]:
         if cluster != NOISE:

@@ -17,6 +17,7 @@ class View:
     cloud: Cloud  # in one or two dimensions
     axes: list[str]
     explained: float | None  # the share of the variance that a projection keeps
+    one_unit: bool  # whether the clustering measured both axes alike
     outside: int  # points too far out to draw
 
 
@@ -30,7 +31,7 @@ def flat_view(cloud: Cloud, space: Space) -> View:
     outside = int(np.sum(~inside)) if shares[inside].sum() > 0.9 else 0
     cloud = cloud[inside] if outside else cloud
     if len(names) == 1 or (len(names) == 2 and not space.categories):
-        return View(cloud, names, None, outside)
+        return View(cloud, names, None, space.scale[0] == space.scale[-1], outside)
 
     centred, shares = cloud.points / space.scale, cloud.shares
     centred -= shares @ centred
@@ -41,7 +42,7 @@ def flat_view(cloud: Cloud, space: Space) -> View:
     if not space.numbers:
         points += np.random.default_rng(0).normal(0, JITTER * np.sqrt(total), points.shape)
     axes = [f"Component {i + 1}{_main_dimensions(each, names)}" for i, each in enumerate(directions.T)]
-    return View(replace(cloud, points=points), axes, float(kept / total) if total else 1.0, outside)
+    return View(replace(cloud, points=points), axes, float(kept / total) if total else 1.0, True, outside)
 
 
 def _principal_directions(matrix: Floats) -> Floats:
