@@ -1,10 +1,13 @@
 """How kernels are compiled: cached on disk, and free of the GIL."""
 
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Array = TypeVar("Array", bound=np.ndarray)
@@ -22,17 +25,17 @@ _OPTIONS: dict[str, Any] = {
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
-    return cast(Function, _compile(cache=True, **_OPTIONS)(function))
+    return _cached(function)
 
 
 def lean_kernel(function: Function) -> Function:
     """Compile a kernel that allocates nothing. Without reference counts it compiles and runs faster."""
-    return cast(Function, _compile(cache=True, _nrt=False, **_OPTIONS)(function))
+    return _cached(function, _nrt=False)
 
 
 def brief_kernel(function: Function) -> Function:
     """Compile a lean kernel that keeps the GIL, since it ends sooner than another thread could take over."""
-    return cast(Function, _compile(cache=True, _nrt=False, **_OPTIONS | {"nogil": False})(function))
+    return _cached(function, _nrt=False, nogil=False)
 
 
 def inlined(function: Function) -> Function:
@@ -45,3 +48,28 @@ def read_only(array: Array) -> Array:
     view = array.view()
     view.setflags(write=False)
     return view
+
+
+def _cached(function: Function, **options: bool) -> Function:
+    dispatcher = _compile(**_OPTIONS | options)(function)
+    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+        dispatcher.enable_caching()
+    return cast(Function, dispatcher)
+
+
+class _Notice(event.Listener):
+    """Tells a user at a terminal why nothing seems to happen."""
+
+    given = False
+
+    def on_start(self, compiling: Any) -> None:
+        if not self.given and compiling.data["dispatcher"].__module__.startswith("dbcluster."):
+            self.given = True
+            if sys.stderr and sys.stderr.isatty():
+                print("dbcluster is compiling its kernels. Later runs start at once.", file=sys.stderr)
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())

@@ -146,11 +146,11 @@ class CFTree:
     def _rebuild(self, crowded: float) -> None:
         """Raise the threshold, and merge away the leaves that are cheapest to lose."""
         assert self._frame is not None
+        keep = int(KEEP * self.budget)
         needed = Frame.around(self.summaries.mean, self.scale).precision
         if (self._frame.precision, needed) == (np.float32, np.float64):
             # Rows missed because the index could not tell them apart, not because the threshold was low.
-            self._plant(self.summaries[np.arange(len(self))], 0)
-        keep = int(KEEP * self.budget)
+            self._plant(self.summaries[np.arange(len(self))], keep if self.pressed else 0)
         enough = (keep + self.budget) // 2
         if len(self) > enough:
             self.pressed = True

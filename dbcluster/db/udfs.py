@@ -24,7 +24,12 @@ from dbcluster.tables.results import Result, in_lists
 CHUNK = 2048
 LONG_SCAN = 64  # chunks
 _ANSWER = ["answer"]
-_STOP = {stop: pa.table([pa.repeat(stop, CHUNK)], _ANSWER) for stop in (False, True)}
+_STOP = [  # from bytes, since Arrow imports pandas to convert any Python value
+    pa.Table.from_arrays(
+        [pa.Array.from_buffers(pa.bool_(), CHUNK, [None, pa.py_buffer(bits * CHUNK)])], _ANSWER
+    )
+    for bits in (b"\x00", b"\xff")
+]
 
 _this_thread = local()
 

@@ -12,8 +12,9 @@ import pyarrow as pa
 from dbcluster.arrays import Floats, Ints
 from dbcluster.jit import brief_kernel
 
-Buffers = Sequence[pa.Buffer | None]  # of a struct array in which nothing is sliced
+Buffers = Sequence[pa.Buffer]  # of a struct array in which nothing is sliced
 
+_ALL_VALID = b"\xff" * 256
 _DOUBLE = np.dtype(np.float64)
 _DTYPES = {"DOUBLE": _DOUBLE, "FLOAT": np.dtype("f4"), "BIGINT": np.dtype("i8"), "INTEGER": np.dtype("i4")}
 PLAIN = {pa.from_numpy_dtype(dtype).id: dtype for dtype in _DTYPES.values()}
@@ -33,10 +34,11 @@ class PlainFields:
         if not (buffers and self._fields):
             return None
         matrix = np.empty((rows, len(self._fields)), self._precision)
-        for column, (validity, dtype) in enumerate(self._fields):
-            if buffers[validity] is not None:
+        for column, (first, dtype) in enumerate(self._fields):
+            validity, values = buffers[first], buffers[first + 1]
+            if validity is not None and not _ALL_VALID.startswith(validity):
                 return None
-            _put_column(np.frombuffer(buffers[validity + 1], dtype, rows), matrix, column)
+            _put_column(np.frombuffer(values, dtype, rows), matrix, column)
         return matrix
 
 

@@ -3,7 +3,8 @@
 -- Python can only add scalar functions to DuckDB, so a table function is a macro over Arrow UDFs, all inside
 -- the caller's own query and transaction. A call opens a run in Python, feeds it one scan after another, and
 -- reads its result. Each step hands the run's number to the next, which fixes their order.
--- Every name here starts with __dbcluster, so that none can capture a source's column.
+-- Every name here starts with __dbcluster, so that none can capture a source's column. Those with
+-- __dbcluster_py_ are the UDFs.
 
 -- A step answers with the run's number or with a message, which error() shows without a Python traceback.
 CREATE OR REPLACE TEMP MACRO __dbcluster_checked(__dbcluster_step) AS TABLE
@@ -19,7 +20,7 @@ CREATE OR REPLACE TEMP MACRO __dbcluster_begin(
 ) AS TABLE
 SELECT CASE WHEN step.error IS NULL THEN step.run ELSE error(step.error) END AS run, shape
 FROM (
-    SELECT shape, __dbcluster_open({
+    SELECT shape, __dbcluster_py_open({
         'function': __dbcluster_function,
         'session': __dbcluster_session(),
         'query': current_query_id(),
@@ -54,7 +55,7 @@ CREATE OR REPLACE TEMP MACRO __dbcluster_packed(
 SELECT * REPLACE (
     cast_to_type(
         __dbcluster,
-        from_json('{}', __dbcluster_carried(typeof(__dbcluster), __dbcluster_purpose, __dbcluster_roles))
+        from_json('{}', __dbcluster_py_carried(typeof(__dbcluster), __dbcluster_purpose, __dbcluster_roles))
     ) AS __dbcluster
 )
 FROM (
@@ -75,23 +76,23 @@ FROM (
 CREATE OR REPLACE TEMP MACRO __dbcluster_scan(
     __dbcluster_run, __dbcluster_source, __dbcluster_purpose, __dbcluster_roles
 ) AS TABLE
-FROM __dbcluster_checked(__dbcluster_advance(__dbcluster_run, (
+FROM __dbcluster_checked(__dbcluster_py_advance(__dbcluster_run, (
     SELECT count(*) FROM (
         SELECT 1
         FROM __dbcluster_packed(
             lag(__dbcluster_run, 0) OVER (), __dbcluster_source, __dbcluster_purpose, __dbcluster_roles
         )
-        WHERE CASE WHEN typeof(__dbcluster) <> 'STRUCT(__dbcluster BIGINT)' THEN __dbcluster_feed(__dbcluster) END
+        WHERE CASE WHEN typeof(__dbcluster) <> 'STRUCT(__dbcluster BIGINT)' THEN __dbcluster_py_feed(__dbcluster) END
         LIMIT 1
     )
 )));
 
 CREATE OR REPLACE TEMP MACRO __dbcluster_load(__dbcluster_run, __dbcluster_models) AS TABLE
-FROM __dbcluster_checked(__dbcluster_advance(__dbcluster_run, (
+FROM __dbcluster_checked(__dbcluster_py_advance(__dbcluster_run, (
     SELECT count(*) FROM (
         SELECT 1
         FROM (SELECT *, lag(__dbcluster_run, 0) OVER () AS __dbcluster FROM query_table(__dbcluster_models))
-        WHERE __dbcluster_feed(struct_pack(*COLUMNS(*)))
+        WHERE __dbcluster_py_feed(struct_pack(*COLUMNS(*)))
         LIMIT 1
     )
 )));
@@ -103,7 +104,7 @@ CREATE OR REPLACE TEMP MACRO __dbcluster_table(
 SELECT * EXCLUDE (__dbcluster)
 FROM (
     SELECT
-        unnest(from_json(found.tags, __dbcluster_tags(typeof(__dbcluster_shape), __dbcluster_purpose, __dbcluster_roles))),
+        unnest(from_json(found.tags, __dbcluster_py_tags(typeof(__dbcluster_shape), __dbcluster_purpose, __dbcluster_roles))),
         unnest(found.fields)
     FROM (SELECT unnest(__dbcluster_rows) AS found)
 );

@@ -13,7 +13,7 @@ WITH __dbcluster_done AS MATERIALIZED (
 -- A cluster_id of the source is left out, so that reading the name always meets the error about it.
 SELECT
     COLUMNS(lambda __dbcluster_name: lower(__dbcluster_name) NOT IN ('__dbcluster', 'cluster_id')),
-    __dbcluster_label(__dbcluster) AS cluster_id
+    __dbcluster_py_label(__dbcluster) AS cluster_id
 FROM __dbcluster_packed(
     (SELECT run FROM __dbcluster_done), source, 'features', __dbcluster_parts(features, weight, group_by)
 );
@@ -30,7 +30,7 @@ WITH __dbcluster_done AS MATERIALIZED (
     })
 )
 FROM __dbcluster_table(
-    (SELECT __dbcluster_models(run) FROM __dbcluster_done), (SELECT shape FROM __dbcluster_done), 'groups',
+    (SELECT __dbcluster_py_models(run) FROM __dbcluster_done), (SELECT shape FROM __dbcluster_done), 'groups',
     __dbcluster_parts(NULL, NULL, group_by)
 );
 COMMENT ON MACRO TABLE temp.birch_fit IS 'A model of the source: one row, or one for each group.';
@@ -44,7 +44,7 @@ SELECT
     __dbcluster.cluster_id,
     __dbcluster.outlier_score
 FROM (
-    SELECT * REPLACE (__dbcluster_score(__dbcluster) AS __dbcluster)
+    SELECT * REPLACE (__dbcluster_py_score(__dbcluster) AS __dbcluster)
     FROM __dbcluster_packed((SELECT run FROM __dbcluster_done), source, 'any', __dbcluster_parts(features))
 );
 COMMENT ON MACRO TABLE temp.birch_predict IS 'Every row of the source, with its cluster_id and outlier_score under a model.';
@@ -58,7 +58,7 @@ WITH
         FROM __dbcluster_scan((SELECT run FROM __dbcluster_done), source, 'any', __dbcluster_parts(features, weight))
     )
 FROM __dbcluster_table(
-    (SELECT __dbcluster_models(run) FROM __dbcluster_updated), (SELECT shape FROM __dbcluster_done), 'models', '{}'
+    (SELECT __dbcluster_py_models(run) FROM __dbcluster_updated), (SELECT shape FROM __dbcluster_done), 'models', '{}'
 );
 COMMENT ON MACRO TABLE temp.birch_update IS 'The model with the rows of the source added. Clusters that persist keep their ids.';
 
@@ -67,7 +67,7 @@ WITH __dbcluster_done AS MATERIALIZED (
     FROM __dbcluster_read_models('birch_merge', models, models, '{}', NULL)
 )
 FROM __dbcluster_table(
-    (SELECT __dbcluster_models(run) FROM __dbcluster_done), (SELECT shape FROM __dbcluster_done), 'models', '{}'
+    (SELECT __dbcluster_py_models(run) FROM __dbcluster_done), (SELECT shape FROM __dbcluster_done), 'models', '{}'
 );
 COMMENT ON MACRO TABLE temp.birch_merge IS 'One model from a table of several, or one for each group.';
 
@@ -80,7 +80,7 @@ WITH __dbcluster_done AS MATERIALIZED (
     })
 )
 FROM __dbcluster_table(
-    (SELECT __dbcluster_models(run) FROM __dbcluster_done), (SELECT shape FROM __dbcluster_done), 'models', '{}'
+    (SELECT __dbcluster_py_models(run) FROM __dbcluster_done), (SELECT shape FROM __dbcluster_done), 'models', '{}'
 );
 COMMENT ON MACRO TABLE temp.birch_recluster IS 'The model with its summaries clustered anew. It reads no source rows.';
 
@@ -89,7 +89,7 @@ WITH __dbcluster_done AS MATERIALIZED (
     FROM __dbcluster_read_models('birch_summaries', model, model, '{}', NULL)
 )
 FROM __dbcluster_table(
-    (SELECT __dbcluster_summaries(run) FROM __dbcluster_done), (SELECT shape FROM __dbcluster_done), 'models', '{}'
+    (SELECT __dbcluster_py_summaries(run) FROM __dbcluster_done), (SELECT shape FROM __dbcluster_done), 'models', '{}'
 );
 COMMENT ON MACRO TABLE temp.birch_summaries IS 'A row for each summary of a model.';
 
@@ -98,7 +98,7 @@ WITH __dbcluster_done AS MATERIALIZED (
     FROM __dbcluster_read_models('birch_dendrogram', model, model, '{}', NULL)
 )
 FROM __dbcluster_table(
-    (SELECT __dbcluster_merges(run) FROM __dbcluster_done), (SELECT shape FROM __dbcluster_done), 'models', '{}'
+    (SELECT __dbcluster_py_merges(run) FROM __dbcluster_done), (SELECT shape FROM __dbcluster_done), 'models', '{}'
 );
 COMMENT ON MACRO TABLE temp.birch_dendrogram IS 'A row for each merge in the hierarchy of a model.';
 
@@ -107,7 +107,7 @@ WITH __dbcluster_done AS MATERIALIZED (
     FROM __dbcluster_read_models('birch_sse_curve', model, model, '{}', NULL)
 )
 FROM __dbcluster_table(
-    (SELECT __dbcluster_sse(run) FROM __dbcluster_done), (SELECT shape FROM __dbcluster_done), 'models', '{}'
+    (SELECT __dbcluster_py_sse(run) FROM __dbcluster_done), (SELECT shape FROM __dbcluster_done), 'models', '{}'
 );
 COMMENT ON MACRO TABLE temp.birch_sse_curve IS 'The sum of squared errors of a model at each number of clusters.';
 
@@ -122,7 +122,7 @@ WITH __dbcluster_done AS MATERIALIZED (
     )
 )
 FROM __dbcluster_table(
-    (SELECT __dbcluster_metrics(run) FROM __dbcluster_done), (SELECT shape FROM __dbcluster_done), 'groups',
+    (SELECT __dbcluster_py_metrics(run) FROM __dbcluster_done), (SELECT shape FROM __dbcluster_done), 'groups',
     __dbcluster_parts(NULL, NULL, group_by, NULL)
 );
 COMMENT ON MACRO TABLE temp.cluster_validity IS 'A row for each validity metric of a labelled table.';
@@ -138,7 +138,7 @@ WITH __dbcluster_done AS MATERIALIZED (
     )
 )
 FROM __dbcluster_table(
-    (SELECT __dbcluster_profiles(run) FROM __dbcluster_done), (SELECT shape FROM __dbcluster_done), 'clusters',
+    (SELECT __dbcluster_py_profiles(run) FROM __dbcluster_done), (SELECT shape FROM __dbcluster_done), 'clusters',
     __dbcluster_parts(NULL, NULL, group_by, coalesce(label, 'cluster_id'))
 );
 COMMENT ON MACRO TABLE temp.cluster_profile IS 'A row for each cluster of a labelled table.';
