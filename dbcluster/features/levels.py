@@ -7,23 +7,27 @@ from dbcluster.arrays import Bools, Floats
 FEW_VALUES = 12  # flags, ratings, months
 FEWEST_ROWS = 30  # in a smaller table, any column may have few values
 YEARS = 1900, 2100
+DAYS = 0, 31  # and hours, if the rows are spread about evenly over them
 RELATED = 0.1  # the share of a column's variance that another must explain for the two to be related
 BINS = 8
 
 
 def levels_of(values: Floats) -> Floats | None:
-    """The distinct ones of a column's sorted values, if they are years, or a few with no wide gap between."""
-    changes = values[1:] != values[:-1]
-    count = 1 + int(np.count_nonzero(changes))
+    """The distinct ones of a column's sorted values, if they are a few with no wide gap, or a calendar's."""
+    count = 1 + int(np.count_nonzero(values[1:] != values[:-1]))
     if count < 2 or len(values) < max(FEWEST_ROWS, 3 * count):
         return None
-    recent = YEARS[0] <= values[0] and values[-1] <= YEARS[1]
-    if count > FEW_VALUES and not recent:
+    ends = values[0], values[-1]
+    years, days = (least <= min(ends) and max(ends) <= most for least, most in (YEARS, DAYS))
+    if count > FEW_VALUES and not (years or days):
         return None
-    levels = np.append(values[0], values[1:][changes])
-    gaps = np.diff(levels)
-    years = recent and not np.any(levels % 1) and (count <= FEW_VALUES or gaps.max() <= 5)
-    return levels if years or (count <= FEW_VALUES and gaps.max() <= 3 * gaps.min()) else None
+    levels, rows = np.unique(values, return_counts=True)
+    gaps, whole = np.diff(levels), not np.any(levels % 1)
+    if count <= FEW_VALUES:
+        found = gaps.max() <= 3 * gaps.min() or (whole and years)
+    else:
+        found = whole and (gaps.max() <= 5 if years else gaps.max() == 1 and 4 * rows.min() >= rows.mean())
+    return levels if found else None
 
 
 def unrelated(sample: Floats, candidates: Bools) -> Bools:

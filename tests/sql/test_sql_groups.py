@@ -99,7 +99,7 @@ KEYS = [
     "[1.50, 1234567890123456789.01, 1234567890123456789.02]::DECIMAL(30, 2)[]",
     "['2020-01-01', '1066-10-14']::DATE[]",
     "['2020-01-01 10:00:00.000001', '2020-01-01 10:00']::TIMESTAMP[]",
-    "['2020-01-01 10:00+02', '2020-01-01 10:00+00']::TIMESTAMPTZ[]",
+    "['2020-01-01 10:00:00+02', '2020-01-01 10:00:00+00']::TIMESTAMPTZ[]",
     "['10:00', '11:00:00.5']::TIME[]",
     "['5f0c0c1e-0000-4000-8000-000000000001', '5f0c0c1e-0000-4000-8000-000000000002']::UUID[]",
     "['a', 'b,)']::ENUM('b,)', 'a')[]",
@@ -145,7 +145,7 @@ def test_keys_match_across_types(con, fitted, asked):
 
 
 def test_keys_match_across_time_zones(con):
-    con.execute("CREATE TABLE t AS SELECT TIMESTAMPTZ '2020-01-01 10:00+02' AS g, 1 AS x")
+    con.execute("CREATE TABLE t AS SELECT TIMESTAMPTZ '2020-01-01 10:00:00+02' AS g, 1 AS x")
     con.execute("CREATE TABLE m AS FROM birch_fit('t', group_by := 'g'); SET TimeZone = 'Asia/Tokyo'")
     assert labels(con, "birch_predict('t', 'm')").tolist() == [0]
 

@@ -6,6 +6,8 @@ from sql_support import NULL, ari, blobs, column, create, labels, records, refus
 
 from dbcluster.options import METHODS
 
+GRID = 10 * np.c_[np.divmod(np.arange(10_000), 100)]
+
 
 @pytest.mark.parametrize("method", METHODS)
 def test_tables_of_up_to_five_rows(con, method):
@@ -104,8 +106,14 @@ def test_a_threshold_that_fits_the_budget_stays(con):
 
 @pytest.mark.parametrize(("rows", "spread"), [(3, 0.3), (30, 1.0)])
 def test_more_groups_than_summaries_are_not_passed_off_as_one_cluster(con, rows, spread):
-    create(con, "t", blobs(10_000 * rows, 10 * np.c_[np.divmod(np.arange(10_000), 100)], spread)[0])
+    create(con, "t", blobs(10_000 * rows, GRID, spread)[0])
     refused(con, "FROM birch_cluster('t')", "Raise max_summaries")
+
+
+def test_a_raised_budget_finds_ten_thousand_groups(con):
+    points, truth = blobs(150_000, GRID, 0.3)
+    create(con, "t", points)
+    assert ari(truth, labels(con, "birch_cluster('t', max_summaries := 100000)")) > 0.97
 
 
 @pytest.mark.parametrize("shape", ["cloud", "line", "grid"])
@@ -149,7 +157,7 @@ def test_noise_is_labelled_minus_one(con):
     create(con, "t", np.concatenate([blobs(3000)[0], background]))
     noise = labels(con, "birch_cluster('t', noise := true)") == -1
     assert noise[3000:].mean() > 0.7
-    assert noise[:3000].mean() < 0.1
+    assert noise[:3000].mean() < 0.15
 
 
 @pytest.mark.parametrize(

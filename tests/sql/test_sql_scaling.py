@@ -157,6 +157,7 @@ UNRELATED = {
     "half stars": lambda random, rows: random.integers(1, 11, rows) / 2,
     "year": lambda random, rows: np.sort(random.integers(2007, 2010, rows)),
     "many years": lambda random, rows: random.integers(2000, 2025, rows),
+    "hour": lambda random, rows: random.integers(0, 24, rows),
     "census year": lambda random, rows: random.choice([1990, 2010, 2011, 2020], rows),
 }
 
@@ -191,6 +192,17 @@ def test_several_unrelated_columns_slice_nothing(con, twins):
 def test_a_flag_that_goes_with_the_other_columns_counts(con):
     points, truth = blobs(2000, [(0, 0), (2, 0)])
     create(con, "t", points * 1000, "ab", member=truth)
+    assert ari(truth, labels(con)) > 0.97
+
+
+@pytest.mark.parametrize("rounded", ["count", "both coordinates"])
+def test_rounded_columns_that_matter_do_not_part_the_clusters_into_layers(con, rounded):
+    points, truth = blobs(30_000)
+    random = np.random.default_rng(1)
+    if rounded == "count":
+        create(con, "t", points / 10, children=random.normal(1 + 1.5 * truth, 0.8).round().clip(0, 5))
+    else:
+        create(con, "t", points.round(), z=random.normal(size=30_000))
     assert ari(truth, labels(con)) > 0.97
 
 

@@ -58,7 +58,7 @@ def test_the_model_is_the_same_for_any_thread_count(con):
         ("CREATE TABLE x AS FROM t", "x"),
         ("COPY t TO 's.csv'", "s.csv"),
         ("COPY t TO 's.json'", "s.json"),
-        ("COPY t TO 's.parquet'", "./s.parquet"),
+        ("COPY t TO 's.parquet'", "s.parquet"),
         ("COPY (FROM t LIMIT 9) TO 's1.parquet'; COPY (FROM t OFFSET 9) TO 's2.parquet'", "s*.parquet"),
     ],
 )
@@ -159,6 +159,12 @@ def test_a_sampled_view_still_gets_right_labels(con):
     con.execute("CREATE VIEW s AS FROM t WHERE random() < 0.2")
     found = con.sql("FROM birch_cluster('s')").fetchnumpy()
     assert ari(found["class_id"], found["cluster_id"]) > 0.99
+
+
+@pytest.mark.parametrize("features", ["NULL", "['x', 'y']"])
+def test_a_fit_reads_only_the_columns_that_it_needs(con, expected, features):
+    con.execute("CREATE VIEW s AS SELECT x, y, ('a' || x)::DATE AS unreadable FROM t")
+    assert value(con, f"SELECT n_rows FROM birch_fit('s', features := {features})") == 600
 
 
 def test_describe_reads_no_rows(con):
