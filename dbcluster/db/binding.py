@@ -10,7 +10,7 @@ from dbcluster.options import Roles
 from dbcluster.tables.columns import Column, folded, select, text_to_probe
 from dbcluster.tables.results import MODEL
 
-PRIVATE = "__dbcluster"  # the field with the run's number; with a colon, the prefix of a column's copy
+PRIVATE = "__dbcluster"  # the field with the run's number, and how the names of columns' copies start
 
 _TOKEN = re.compile(r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|[(),]|[^'"(),]+""")
 _FIELD = re.compile(r'\s*(?:"((?:[^"]|"")*)"|(\S+)) (.*)', re.DOTALL)
@@ -43,14 +43,15 @@ def carried(columns: Sequence[Column], purpose: str, roles: Roles) -> tuple[Colu
 
 @lru_cache(64)
 def carried_structure(row_type: str, purpose: str, roles: str) -> str:
-    copies = columns_of(row_type)[:-1]
-    columns = [Column(copy.name.removeprefix(f"{PRIVATE}:"), copy.type) for copy in copies]
+    """The fields to keep of the struct that `__dbcluster_packed` builds. A named copy overrides the other."""
+    copies = {copy.name[len(PRIVATE) + 1 :]: copy for copy in columns_of(row_type)[:-1]}
+    columns = [Column(name, copy.type) for name, copy in copies.items() if name != PRIVATE]
     try:
         chosen = carried(columns, purpose, Roles(**json.loads(roles)))
     except ClusterError:
         chosen = ()  # the run reports the same error when it opens, without a Python traceback
     return json.dumps(
-        {f"{PRIVATE}:{column.name}": column.carried_as for column in chosen} | {PRIVATE: "BIGINT"}
+        {copies[column.name].name: column.carried_as for column in chosen} | {PRIVATE: "BIGINT"}
     )
 
 

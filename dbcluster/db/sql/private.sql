@@ -32,23 +32,26 @@ FROM (
     FROM __dbcluster_shape(__dbcluster_source)
 );
 
--- Whether a column may be needed. It folds to a constant, so that the other columns are never read.
-CREATE OR REPLACE TEMP MACRO __dbcluster_may_need(
-    __dbcluster_name, __dbcluster_type, __dbcluster_purpose, __dbcluster_roles
-) AS
-    contains(lower(__dbcluster_roles), lower(to_json(__dbcluster_name)::VARCHAR))
-    OR (
-        starts_with(__dbcluster_roles, '{"features":null')
-        AND CASE __dbcluster_purpose
-            WHEN 'features' THEN regexp_matches(__dbcluster_type, '^(\w*INT|U?INTEGER|BIGNUM|FLOAT|DOUBLE|DECIMAL)')
-            WHEN 'text' THEN starts_with(__dbcluster_type, 'VARCHAR')
-            ELSE true
-        END
+CREATE OR REPLACE TEMP MACRO __dbcluster_is_named(__dbcluster_name, __dbcluster_roles) AS
+    __dbcluster_name = '__dbcluster' OR contains(lower(__dbcluster_roles), lower(to_json(__dbcluster_name)::VARCHAR));
+
+CREATE OR REPLACE TEMP MACRO __dbcluster_candidates(__dbcluster_roles) AS
+    CASE WHEN starts_with(__dbcluster_roles, '{"features":null') THEN '(?s)^.*$' ELSE '^__dbcluster$' END;
+
+CREATE OR REPLACE TEMP MACRO __dbcluster_may_need(__dbcluster_type, __dbcluster_purpose) AS
+    __dbcluster_purpose = 'any' OR contains(
+        CASE __dbcluster_purpose WHEN 'text' THEN 'VARC'
+            ELSE 'DOUB FLOA DECI TINY SMAL INTE BIGI HUGE UTIN USMA UINT UBIG UHUG BIGN' END,
+        left(__dbcluster_type, 4)
     );
 
 -- The source, plus the struct __dbcluster of the columns that Python needs and the run's number.
--- Each field costs a UDF call time, even a NULL. So Python chooses the columns from their types while the
--- query is bound, from_json turns that choice into a type, and the cast drops all other fields.
+--
+-- It copies each column that an option names ("__dbcluster!x"), and without named features all columns
+-- ("__dbcluster:x"). Among those, unwanted types fold to NULL, so that they are never read. That test is bound
+-- once for each column, and must stay cheap. Even a NULL field costs a UDF call time, though. So Python
+-- chooses among the copies while the query is bound, from_json turns that choice into a type, and the cast
+-- drops all other fields.
 CREATE OR REPLACE TEMP MACRO __dbcluster_packed(
     __dbcluster_run, __dbcluster_source, __dbcluster_purpose, __dbcluster_roles
 ) AS TABLE
@@ -60,14 +63,15 @@ SELECT * REPLACE (
 )
 FROM (
     SELECT
-        COLUMNS(lambda __dbcluster_name: NOT starts_with(__dbcluster_name, '__dbcluster:')),
-        struct_pack(*COLUMNS('^__dbcluster:'), __dbcluster := __dbcluster_run) AS __dbcluster
+        COLUMNS(lambda __dbcluster_name: NOT regexp_matches(__dbcluster_name, '^__dbcluster($|[:!])')),
+        struct_pack(*COLUMNS('^__dbcluster[:!]'), __dbcluster := __dbcluster_run) AS __dbcluster
     FROM (
         SELECT
             *,
-            CASE WHEN __dbcluster_may_need(alias(COLUMNS(*)), typeof(COLUMNS(*)), __dbcluster_purpose, __dbcluster_roles)
-                THEN COLUMNS(*) END AS "__dbcluster:\0"
-        FROM query_table(__dbcluster_source)
+            CASE WHEN __dbcluster_may_need(typeof(COLUMNS(__dbcluster_candidates(__dbcluster_roles))), __dbcluster_purpose)
+                THEN COLUMNS(__dbcluster_candidates(__dbcluster_roles)) END AS "__dbcluster:\0",
+            COLUMNS(lambda __dbcluster_name: __dbcluster_is_named(__dbcluster_name, __dbcluster_roles)) AS "__dbcluster!\0"
+        FROM (SELECT *, NULL AS __dbcluster FROM query_table(__dbcluster_source)) -- COLUMNS must match something
     )
 );
 
