@@ -255,6 +255,7 @@ def insert(
     `weights` is empty for unit weights, and `ssds` unless the rows are summaries. A block is routed against
     the tree as it stands; only the rows that miss ask again. A leaf heavier than `crowded` buds: the row
     starts a new leaf whose lane is close beside the old one, so that the two share the rows to come.
+    A summary never makes a leaf that heavy.
     """
     lanes, child, state = nodes.lanes, nodes.child, nodes.state
     weight, mean, ssd = leaves.weight, leaves.mean, leaves.ssd
@@ -281,7 +282,7 @@ def insert(
                 gap = _squared_gap(rows, row, mean, leaf, gain)
             if len(ssds) and gap <= reach_squared:
                 gap = max(gap, _merged_spread(leaves, leaf, added, ssds[row], gap, gain))
-            misses = gap > reach_squared
+            misses = gap > reach_squared or (len(ssds) > 0 and weight[leaf] + added > crowded)
             if misses or _buds(leaves, leaf, gap, crowded):
                 new = state[LEAVES]
                 if new == len(weight):

@@ -24,6 +24,7 @@ from dbcluster.summaries import Summaries
 
 KEEP = 0.8  # a rebuild keeps this share of the budget in use
 MISS_QUANTILE = 0.8  # a rebuild's threshold would have let in this share of the rows that missed
+FORESIGHT = 4  # but its square is at most this many times what the rebuild itself needs
 GROWTH = 1.02  # the least rise of the squared threshold in a rebuild, so that rebuilding ends
 CROWDING = 4  # under pressure, a leaf buds when it holds this many times its fair share of the weight
 LEAST_CROWD = 32  # rows; fewer say nothing about how a leaf should be divided
@@ -82,7 +83,7 @@ class CFTree:
         if len(summaries) > self.budget:
             return self.add_summaries(summaries)
         self._total_weight = float(summaries.weight.sum())
-        self._plant(summaries, len(summaries))
+        self._plant(summaries, len(summaries), np.inf)
 
     def _absorb_in_parallel(self, rows: Floats, weights: Floats, crowded: float) -> Ints:
         """Let the present leaves take what rows they can, and return the numbers of the others."""
@@ -147,36 +148,36 @@ class CFTree:
         """Raise the threshold, and merge away the leaves that are cheapest to lose."""
         assert self._frame is not None
         keep = int(KEEP * self.budget)
-        needed = Frame.around(self.summaries.mean, self.scale).precision
-        if (self._frame.precision, needed) == (np.float32, np.float64):
+        precision = Frame.around(self.summaries.mean, self.scale).precision
+        if (self._frame.precision, precision) == (np.float32, np.float64):
             # Rows missed because the index could not tell them apart, not because the threshold was low.
-            self._plant(self.summaries[np.arange(len(self))], keep if self.pressed else 0)
-        enough = (keep + self.budget) // 2
-        if len(self) > enough:
-            self.pressed = True
-            missed = self._gaps()[self._first_since_rebuild :]
-            missed = missed[np.isfinite(missed)]
-            if len(missed):
-                self._reach_squared = max(self._reach_squared, _quantile(missed, MISS_QUANTILE))
+            self._plant(self.summaries[np.arange(len(self))], keep if self.pressed else 0, crowded)
+        enough, first_round = (keep + self.budget) // 2, True
         while len(self) > enough:
-            gap, weight = self._gaps(), self.summaries.weight
-            self._reach_squared = max(GROWTH * self._reach_squared, _quantile(gap, 1 - keep / len(gap)))
+            self.pressed = True
+            weight = self.summaries.weight
             # Leaves that are near budding stay, or far outliers would take the budget from the bulk.
-            stays = (gap > self._reach_squared) | (weight * CROWDING > crowded / KEEP)
-            order = np.argsort(np.where(stays, -np.inf, -gap * weight), kind="stable")
+            gap = np.where(2 * weight > crowded, np.inf, self._gaps())
+            needed = _quantile(gap, 1 - keep / len(gap))
+            missed = self._gaps()[self._first_since_rebuild :]
+            if first_round and len(missed):
+                needed = max(needed, min(_quantile(missed, MISS_QUANTILE), FORESIGHT * needed))
+            self._reach_squared = max(GROWTH * self._reach_squared, needed)
+            order = np.argsort(np.where(gap > self._reach_squared, -np.inf, -gap * weight), kind="stable")
             order[:keep] = order[:keep][np.argsort(-weight[order[:keep]], kind="stable")]
-            self._plant(self.summaries[order], keep)
+            self._plant(self.summaries[order], keep, crowded)
+            crowded, first_round = 2 * crowded, False
         self._first_since_rebuild = len(self)
 
     def _gaps(self) -> Floats:
         assert self._frame is not None
         return self._leaves.gap[: len(self)] * self._frame.unit**2
 
-    def _plant(self, summaries: Summaries, apart: int) -> None:
+    def _plant(self, summaries: Summaries, apart: int, crowded: float) -> None:
         """Start again from a copy of the leaves. The first `apart` stay as they are; the others may merge."""
         self._reframe(summaries.mean, len(summaries))
         for part, reach_squared in (summaries[:apart], -1.0), (summaries[apart:], self._reach_squared):
-            self._insert(part.mean, part.weight, part.ssd, reach_squared, np.inf)
+            self._insert(part.mean, part.weight, part.ssd, reach_squared, crowded)
 
     def _reframe(self, points: Floats, capacity: int) -> None:
         """Empty the tree, and fit its frame to these points."""
