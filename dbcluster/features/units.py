@@ -10,7 +10,7 @@ from dbcluster.arrays import Floats, Ints
 from dbcluster.features.space import Feature
 
 DIFFERENT_UNITS = 8  # columns whose spreads differ by this factor are not in one unit
-LUMP_VALUES = 12  # with no more values than this, a column's gaps say nothing
+LUMP_VALUES = 12  # between so few repeated values, gaps say nothing
 SPELLED_OUT_VECTOR = 24  # this many columns named alike but for a number are one vector
 
 _AXES = {
@@ -71,7 +71,7 @@ def _is_residue(values: Floats, spread: float) -> bool:
 def _lump_width(values: Floats) -> float:
     """The standard deviation within the runs of sorted values that no wide gap breaks."""
     distinct = np.unique(values)
-    if len(distinct) <= LUMP_VALUES:
+    if len(distinct) < 3 or len(distinct) <= min(LUMP_VALUES, len(values) / 2):
         return float(values.std())
     gaps = np.diff(distinct)
     wide = gaps > 4 * np.log(len(gaps)) * np.median(gaps)  # wider than chance leaves within one lump

@@ -59,6 +59,11 @@ def test_groups_strung_along_one_axis_are_not_distorted(con, rows, shape, count,
     assert ari(truth, labels(con)) > 0.97
 
 
+def test_a_handful_of_rows_along_one_axis_is_not_distorted(con):
+    create(con, "t", row_of_blobs(9, 3, 100)[0], "ab")
+    assert not standardized(con)
+
+
 @pytest.mark.parametrize(
     ("names", "expected"),
     [
