@@ -220,7 +220,9 @@ def main() -> None:
     except Exception as error:
         from duckdb import Error
 
-        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+        from dbcluster.batch.session import is_ctrl_c
+
+        if is_ctrl_c(error):
             sys.exit(130)
         if not isinstance(error, ClusterError | Error | OSError | UnicodeError):
             raise

@@ -1,4 +1,4 @@
-"""The source's rows with their labels, as a FROM clause that can be written.
+"""The source's rows with their labels, on their way to the destination.
 
 The quick way streams them through Arrow, from the connection that reads to another that writes. Where one
 connection must do both, or Arrow would change a column, the rows stay in DuckDB and only labels travel.
@@ -8,10 +8,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 from tempfile import TemporaryDirectory
@@ -20,7 +19,7 @@ from typing import Any
 import pyarrow as pa
 
 from dbcluster.batch.plan import LABEL, Plan
-from dbcluster.batch.scans import Advance, batches, carried, chunks
+from dbcluster.batch.scans import Advance, Chunks, batches, carried, chunks, feed, interrupt_until
 from dbcluster.batch.session import Session
 from dbcluster.db.names import identifier, literal
 from dbcluster.parallel import thread_count, thread_limit
@@ -28,7 +27,7 @@ from dbcluster.tables.columns import Column
 from dbcluster.tables.labels import TableLabeller
 from dbcluster.tables.models import StoredModel
 
-READ_AHEAD = 4  # batches
+Save = Callable[[str], str | None]
 
 _EXACT_IN_ARROW = re.compile(
     r"U?(TINYINT|SMALLINT|INTEGER|BIGINT)|FLOAT|DOUBLE|DECIMAL|BOOLEAN|VARCHAR|BLOB|UUID|JSON|ENUM|STRUCT|MAP"
@@ -55,26 +54,24 @@ class Labelling:
     def _labeller(self) -> TableLabeller:
         return TableLabeller(self._stored, self._features)
 
-    @contextmanager
-    def output(self, writer: Session, advance: Advance = int) -> Iterator[str]:
-        """A query for the kept columns and the label, which the writer can run once."""
-        with (self._joined if writer is self._reader else self._streamed)(writer, advance) as query:
-            yield query
+    def write(self, writer: Session, save: Save, advance: Advance = int) -> str | None:
+        """Have `save` run a query for the kept columns and the label on the writer. Returns its answer."""
+        return (self._joined if writer is self._reader else self._streamed)(writer, save, advance)
 
-    def judged(self, writer: Session, written: str | None) -> Iterator[pa.StructArray]:
+    def judged(self, writer: Session, written: str | None) -> Chunks:
         """What the metrics need: from the written rows if those hold it, or else labelled anew."""
         columns = self._plan.selection.columns
         if written and self._plan.keeps_enough:
             yield from chunks(writer, written, columns)
             return
         read = [column for column in columns if column != LABEL]
-        for chunk in chunks(self._reader, self._rows, read):
-            arrays = dict(zip(read, chunk.flatten(), strict=True))
-            arrays[LABEL] = self._labeller.labels(_struct([arrays[column] for column in self._features]))
-            yield _struct([arrays[column] for column in columns])
+        with closing(chunks(self._reader, self._rows, read)) as source:
+            for chunk in source:
+                arrays = dict(zip(read, chunk.flatten(), strict=True))
+                arrays[LABEL] = self._labeller.labels(_struct([arrays[each] for each in self._features]))
+                yield _struct([arrays[each] for each in columns])
 
-    @contextmanager
-    def _streamed(self, writer: Session, advance: Advance) -> Iterator[str]:
+    def _streamed(self, writer: Session, save: Save, advance: Advance) -> str | None:
         kept, threads = self._plan.kept, thread_count()
         sent = [identifier(each.name) + ("::VARCHAR" if each.type in _EXACT_AS_TEXT else "") for each in kept]
         fields = list(dict.fromkeys([*sent, *map(carried, self._features)]))
@@ -86,24 +83,25 @@ class Labelling:
             advance(len(batch))
             return batch.append_column(LABEL.name, labels)
 
-        with batches(self._reader, self._rows, fields, (*kept, *self._features)) as source:
-            schema = source.schema.append(pa.field(LABEL.name, pa.int32()))
-            labelled = map(with_labels, source)
-            with closing(_ahead(labelled, READ_AHEAD if threads > 1 else 0)) as ready:
-                stream = _Stream(schema, ready)
-                columns = (
-                    f"c{place}::{each.type} AS {identifier(each.name)}" for place, each in enumerate(kept)
-                )
-                try:
-                    yield f"SELECT {', '.join([*columns, LABEL.name])} FROM {writer.view(stream)}"
-                except BaseException as error:
-                    cause = stream.error or error
-                    self._reader.interrupt()
-                    writer.stop()
-                    raise cause from cause.__cause__
+        columns = [f"c{place}::{each.type} AS {identifier(each.name)}" for place, each in enumerate(kept)]
+        read = (*kept, *self._features)
+        with (
+            batches(self._reader, self._rows, fields, read, with_labels) as (schema, ready),
+            ThreadPoolExecutor(1) as pool,
+        ):
+            stream = _Stream(schema.append(pa.field(LABEL.name, pa.int32())), ready)
+            # On another thread, since a query that waits for its input does not notice Ctrl-C.
+            saving = pool.submit(
+                save, f"SELECT {', '.join([*columns, LABEL.name])} FROM {writer.view(stream)}"
+            )
+            try:
+                return saving.result()
+            except Exception as error:
+                raise stream.error or error from None
+            finally:
+                interrupt_until([saving], writer, self._reader)
 
-    @contextmanager
-    def _joined(self, session: Session, advance: Advance) -> Iterator[str]:
+    def _joined(self, session: Session, save: Save, advance: Advance) -> str | None:
         """A positional join scans a table in its stored order, whatever the connection's settings."""
         from pyarrow import parquet
 
@@ -112,11 +110,13 @@ class Labelling:
         schema = pa.schema({LABEL.name: pa.int32()})
         with TemporaryDirectory(prefix="dbcluster-") as folder:
             with parquet.ParquetWriter(path := os.path.join(folder, "labels.parquet"), schema) as labels:
-                for chunk in chunks(session, in_order, self._features):
-                    labels.write(pa.table([self._labeller.labels(chunk)], schema=schema))
-                    advance(len(chunk))
+                feed(
+                    chunks(session, in_order, self._features),
+                    lambda chunk: labels.write(pa.table([self._labeller.labels(chunk)], schema=schema)),
+                    advance,
+                )
             joined = f"{table} POSITIONAL JOIN read_parquet({literal(path)})"
-            yield f"SELECT {_names((*self._plan.kept, LABEL))} FROM {joined}"
+            return save(f"SELECT {_names((*self._plan.kept, LABEL))} FROM {joined}")
 
 
 class _Stream:
@@ -124,7 +124,7 @@ class _Stream:
 
     def __init__(self, schema: pa.Schema, ready: Iterator[pa.RecordBatch]) -> None:
         self._schema, self._ready = schema, ready
-        self.error: BaseException | None = None
+        self.error: Exception | None = None
 
     def __arrow_c_schema__(self) -> Any:
         return self._schema.__arrow_c_schema__()
@@ -133,30 +133,11 @@ class _Stream:
         return pa.RecordBatchReader.from_batches(self._schema, self._guarded()).__arrow_c_stream__()
 
     def _guarded(self) -> Iterator[pa.RecordBatch]:
-        while True:
-            try:
-                batch = next(self._ready, None)
-            except BaseException as error:
-                self.error = error
-                raise
-            if batch is None:
-                return
-            yield batch
-
-
-def _ahead(items: Iterator[pa.RecordBatch], depth: int) -> Any:
-    """The same items, prepared on another thread."""
-    if not depth:
-        yield from items
-        return
-    pool = ThreadPoolExecutor(1)
-    try:
-        waiting = deque(pool.submit(next, items, None) for _ in range(depth))
-        while (item := waiting.popleft().result()) is not None:
-            waiting.append(pool.submit(next, items, None))
-            yield item
-    finally:
-        pool.shutdown(cancel_futures=True)
+        try:
+            yield from self._ready
+        except Exception as error:
+            self.error = error
+            raise
 
 
 def _struct(arrays: Sequence[pa.Array]) -> pa.StructArray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 
 from dbcluster.batch.destination import Destination
 from dbcluster.batch.labelled import Labelling, can_stream
@@ -54,8 +55,7 @@ class LocalJob:
         phases = self._phases
         with phases.phase("label", self._count):
             labelling = Labelling(self._session, self._rows, plan, stored)
-            with labelling.output(writer, phases.advance) as query:
-                written = self._outputs.write(writer, "rows", query)
+            written = labelling.write(writer, partial(self._outputs.write, writer, "rows"), phases.advance)
         with phases.phase("metrics", self._count):
             assessment = TableAssessment(plan.selection, stored[0].model.options, stored)
             for scan in assessment.scans():  # there are two, so each is half of the bar

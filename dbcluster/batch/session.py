@@ -10,6 +10,7 @@ from uuid import uuid4
 import duckdb
 import pyarrow as pa
 
+from dbcluster.db.register import in_transaction
 from dbcluster.errors import ClusterError
 from dbcluster.tables.columns import Column
 
@@ -25,12 +26,15 @@ def plain(error: BaseException) -> str:
     return str(error).split("\n\nLINE ")[0].strip()
 
 
+def is_ctrl_c(error: BaseException) -> bool:
+    """Whether it is what DuckDB raises in place of KeyboardInterrupt."""
+    return isinstance(error, RuntimeError) and str(error) == "Query interrupted"
+
+
 class Session:
     def __init__(self, con: duckdb.DuckDBPyConnection, cleanup: ExitStack) -> None:
         self.con, self._cleanup = con, cleanup
-        self.in_callers_transaction = self.value("SELECT txid_current()") == self.value(
-            "SELECT txid_current()"
-        )
+        self.in_callers_transaction = in_transaction(con)
 
     def rows(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
         return self.con.execute(query, parameters).fetchall()
@@ -79,15 +83,10 @@ class Session:
         if not self.in_callers_transaction:
             self.con.commit()
 
-    def interrupt(self) -> None:
-        """End any running query, unless that would abort the caller's transaction."""
+    def stop(self) -> None:
+        """End any running query, and undo the job's own transaction."""
         if not self.in_callers_transaction:
             self.con.interrupt()
-
-    def stop(self) -> None:
-        """Undo the job's own transaction."""
-        self.interrupt()
-        if not self.in_callers_transaction:
             with suppress(duckdb.Error):
                 self.rows("ROLLBACK")
 
@@ -113,7 +112,7 @@ def open_session(con: duckdb.DuckDBPyConnection) -> Iterator[Session]:
             yield session
         except BaseException as error:
             cause = error
-            if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+            if is_ctrl_c(error):
                 cause = KeyboardInterrupt()
             session.stop()
             aborted = session.is_aborted()

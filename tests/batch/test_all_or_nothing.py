@@ -1,7 +1,9 @@
+import os
 import resource
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import duckdb
@@ -15,18 +17,20 @@ FAILS_IN_WRITING = "SELECT x, y, CASE WHEN id = 2999 THEN error('broken') END::D
 
 # The command line, which signals itself at the nth call of a function.
 SIGNALLED = """
-import os, pkgutil, sys
+import os, pkgutil, sys, threading
 from dbcluster.cli import main
 
-owner, name, nth, number = sys.argv[1:5]
-del sys.argv[1:5]
+owner, name, nth, number, delay = sys.argv[1:6]
+del sys.argv[1:6]
 owner, calls = pkgutil.resolve_name(owner), []
 original = getattr(owner, name)
 
 def signalling(*arguments):
     calls.append(None)
     if len(calls) == int(nth):
-        os.kill(os.getpid(), int(number))
+        (timer := threading.Timer(float(delay), os.kill, (os.getpid(), int(number)))).start()
+        if not float(delay):
+            timer.join()
     return original(*arguments)
 
 setattr(owner, name, signalling)
@@ -73,9 +77,9 @@ def replacing(into):
     )
 
 
-def signalled(moment, number, into):
-    command = [sys.executable, "-c", SIGNALLED, *moment, str(int(number)), *replacing(into)]
-    return subprocess.run(command, capture_output=True, text=True, env=environment())
+def signalled(moment, number, arguments, delay=0):
+    command = [sys.executable, "-c", SIGNALLED, *moment, str(int(number)), str(delay), *arguments]
+    return subprocess.run(command, capture_output=True, text=True, env=environment(), timeout=90)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +87,7 @@ def signalled(moment, number, into):
 )
 def test_kill_leaves_the_earlier_outputs(shop, moment, into):
     before = shop()
-    assert signalled(moment, signal.SIGKILL, into).returncode == -signal.SIGKILL
+    assert signalled(moment, signal.SIGKILL, replacing(into)).returncode == -signal.SIGKILL
     assert shop() == before
     with duckdb.connect("shop.duckdb") as con:
         label(con, "FROM points LIMIT 100", into, replace=True)
@@ -101,14 +105,47 @@ def test_kill_leaves_the_earlier_outputs(shop, moment, into):
 )
 def test_ctrl_c_stops_quietly_and_tidies_up(shop, moment, into):
     before = shop()
-    done = signalled(moment, signal.SIGINT, into)
+    done = signalled(moment, signal.SIGINT, replacing(into))
     assert (done.returncode, done.stdout, done.stderr.strip()) == (130, "", "")
     assert shop() == before
     assert not list(Path().glob(".*"))
 
 
+@pytest.mark.parametrize("options", [[], ["--model", "segments_model.parquet"]])
+def test_ctrl_c_stops_a_source_that_yields_no_more_rows(shop, options):
+    endless = "SELECT i AS x, i AS y FROM range(1::BIGINT << 50) AS t(i) WHERE i < 400000 OR hash(i) = 1"
+    arguments = ["label", endless, "--into", "out.parquet", *options]
+    done = signalled(("dbcluster.batch.progress:Phases", "advance", "2"), signal.SIGINT, arguments, delay=0.5)
+    assert (done.returncode, done.stderr.strip()) == (130, "")
+    assert not list(Path().glob("*out*"))
+
+
+@pytest.mark.parametrize("in_transaction", [False, True])
+def test_the_connection_works_after_ctrl_c_inside_a_query(con, monkeypatch, in_transaction):
+    def endless(session, *_):
+        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        session.rows("CREATE TEMP TABLE never AS FROM range(1::BIGINT << 50) WHERE hash(range) = 1")
+
+    monkeypatch.setattr("dbcluster.batch.plan.Plan.of", endless)
+    con.execute("SET threads = 1; BEGIN" if in_transaction else "SET threads = 1")
+    with pytest.raises(KeyboardInterrupt) as caught:
+        label(con, "points", "segments.parquet")
+    if "aborted" in str(getattr(caught.value, "__notes__", "")):
+        with pytest.raises(duckdb.TransactionException):
+            tables(con)
+        con.rollback()
+    elif in_transaction:
+        con.commit()
+    assert (tables(con), files()) == (["points"], {})
+
+
 def test_ctrl_c_cannot_split_the_publication(shop):
-    assert signalled(("os", "replace", "2"), signal.SIGINT, "segments.parquet").returncode == 0
+    assert (
+        signalled(
+            ("dbcluster.batch.files:FileOutputs", "_move", "2"), signal.SIGINT, replacing("segments.parquet")
+        ).returncode
+        == 0
+    )
     query = "SELECT n_rows, count(*) FROM 'segments_model.parquet', 'segments.parquet' GROUP BY ALL"
     assert duckdb.sql(query).fetchall() == [(300_000, 300_000)]
 

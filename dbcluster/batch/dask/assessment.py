@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-import pyarrow as pa
-
-from dbcluster.batch.scans import feed
+from dbcluster.batch.scans import Chunks, feed
 from dbcluster.tables.columns import Selection
 from dbcluster.tables.judging import TableAssessment, _Group
 from dbcluster.tables.models import StoredModel, shared_features
@@ -27,7 +25,7 @@ class SharedAssessment(TableAssessment):
         self._truths.learn(sorted(truths))
         self._labels.learn([str(label) for label in range(max(each.model.next_id for each in stored))])
 
-    def scan(self, chunks: Iterable[pa.StructArray]) -> None:
+    def scan(self, chunks: Chunks) -> None:
         scan = Scan(self._selection, self._consume, self._reader, groups=self._keys, classify=self._classify)
         feed(chunks, scan.add)
         scan.finish()

@@ -161,11 +161,10 @@ def write_part(piece: Piece, work: Work, stored: Sequence[StoredModel]) -> set[s
 
     with _session() as session:
         rows = piece.sql(session)
-        with (
-            session.beside() if can_stream(plan) else nullcontext(session) as writer,
-            Labelling(session, rows, plan, stored).output(writer) as query,
-        ):
-            copy(writer, query, draft, PARQUET)
+        with session.beside() if can_stream(plan) else nullcontext(session) as writer:
+            Labelling(session, rows, plan, stored).write(
+                writer, lambda query: copy(writer, query, draft, PARQUET)
+            )
         if plan.selection.truth:
             feed(chunks(session, rows, [plan.selection.truth]), note)
     os.replace(draft, part_path(work.staging, piece.number))
