@@ -1,7 +1,6 @@
 """Clustering on text categories: latent classes behind noisy answers, and the penguins."""
 
 import argparse
-from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +14,7 @@ from dbcluster.arrays import Ints
 CLASSES, QUESTIONS = 4, 10
 ANSWERS = pa.array(["never", "rarely", "sometimes", "often", "always"])
 CHANCES = (0.2, 0.35)  # that an answer is a random one
+SURVEYS = {5000: 10, 5_000_000: 1}  # how many of each size
 METHODS = ("chameleon", "rock")
 MEASUREMENTS = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]
 
@@ -32,19 +32,20 @@ def survey(rows: int, chance: float, seed: int) -> tuple[pa.Table, Ints, Ints]:
     return pa.table(columns), truth, matches.argmax(axis=1)
 
 
-def latent_classes(sizes: list[int], seeds: int) -> None:
-    def figures(rows: int, chance: float) -> Iterator[list[float]]:
-        for seed in range(FIRST_UNSEEN_SEED, FIRST_UNSEEN_SEED + seeds):
-            table, truth, best = survey(rows, chance, seed)
-            found = [scores(table, truth, features=table.column_names, method=method) for method in METHODS]
-            yield [*np.concatenate(found), ari(truth, best)]
+def survey_row(rows: int, chance: float) -> list:
+    found, ceilings = [], []
+    for seed in range(FIRST_UNSEEN_SEED, FIRST_UNSEEN_SEED + SURVEYS[rows]):
+        table, truth, best = survey(rows, chance, seed)
+        found.append([scores(table, truth, features=table.column_names, method=method) for method in METHODS])
+        ceilings.append(ari(truth, best))
+    return [rows, f"{chance:.0%}", *np.mean(found, axis=0), np.mean(ceilings)]
 
-    def row(rows: int, chance: float) -> list:
-        *pairs, ceiling = np.mean(list(figures(rows, chance)), axis=0)
-        return [rows, f"{chance:.0%}", *np.reshape(pairs, (-1, 2)), ceiling]
 
-    header = ["Rows", "Random answers", *(f"`'{method}'`" for method in METHODS), "Best possible"]
-    print_table("Latent classes", header, (row(rows, chance) for rows in sizes for chance in CHANCES))
+def latent_classes() -> None:
+    header = ["Rows", "Random answers", *(f"`'{method}'`" for method in METHODS), "Known answers"]
+    print_table(
+        "Latent classes", header, (survey_row(rows, chance) for rows in SURVEYS for chance in CHANCES)
+    )
 
 
 def penguins() -> None:
@@ -64,14 +65,7 @@ def penguins() -> None:
     print_table("Penguins", ["Method", "ARI against species"], rows)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, nargs="+", default=[5000, 5_000_000], help="the surveys' sizes")
-    parser.add_argument("--seeds", type=int, default=3, help="how many surveys of each kind")
-    args = parser.parse_args()
-    latent_classes(args.rows, args.seeds)
-    penguins()
-
-
 if __name__ == "__main__":
-    main()
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    penguins()
+    latent_classes()
