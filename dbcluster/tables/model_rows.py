@@ -135,9 +135,8 @@ def _stored(
     row: dict[str, Any], summaries: pa.Array, merges: pa.Array, tags: Tags, types: dict[str, pa.DataType]
 ) -> StoredModel:
     _require(row["format_version"] == FORMAT_VERSION, "format_version")
-    _require(
-        min(row["n_rows"], row["n_skipped"]) >= 0 and 0 <= row["threshold"] < 1e150, "counts or threshold"
-    )
+    _require(all(0 <= row[count] < 2**60 for count in ("n_rows", "n_skipped")), "row counts")
+    _require(0 <= row["threshold"] < 1e150, "threshold")
     _require(None not in (row["method"], row["metric"], row["standardized"]), "options")
     weight = row["options"].pop("weight")
     options = Options.given(**row["options"], method=row["method"], metric=row["metric"])
@@ -145,6 +144,9 @@ def _stored(
     leaves = _summaries(summaries, len(space.scale))
     _require(len(leaves) == row["n_summaries"] and bool(len(leaves)) == bool(row["n_rows"]), "n_summaries")
     _require(np.all(np.abs(leaves.mean) <= 1e150 * space.scale.clip(max=1)), "scales")
+    with np.errstate(over="ignore"):
+        widest = leaves.scaled(space.scale).diameter.max(initial=0)
+    _require(widest <= row["threshold"] * (1 + 1e-6), "threshold or summaries")
     clustering = Clustering(_whole(summaries, "cluster_id"), _hierarchy(summaries, merges))
     _require(
         np.all((clustering.labels >= NOISE) & (clustering.labels < row["next_cluster_id"])), "cluster ids"

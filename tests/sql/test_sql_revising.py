@@ -68,6 +68,15 @@ def test_sentinels_stay_out_of_the_scales(con, combine):
     assert ari(truth[4:], labels(con, "birch_predict('t', 'm')")[4:]) > 0.97
 
 
+def test_an_update_keeps_the_units_of_a_threshold(con):
+    points = blobs(2000)[0]
+    create(con, "a", points[:1000], "pq")
+    create(con, "b", points[1000:] * [1, 1000], "pq")
+    for options in ", 0.2", ", 0.2, standardize := true":
+        before = records(con, f"SELECT scales, threshold FROM birch_fit('a'{options})")
+        assert records(con, f"SELECT scales, threshold FROM ({UPDATE.format(options)})") == before
+
+
 def test_merging_matches_features_by_name(con):
     points, truth = blobs(1200)
     create(con, "a", points[:600], "xy")
