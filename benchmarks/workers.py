@@ -11,7 +11,7 @@ from distributed import Client, LocalCluster
 import dbcluster
 from benchmarks.batch import WARM_UP_ROWS, agreement, write_blobs
 
-PHASES = "survey", "summarise", "cluster", "label", "metrics"
+PHASES = "summarise", "cluster", "label", "metrics"
 
 
 def main() -> None:

@@ -69,8 +69,8 @@ class Session:
 
     def snapshot(self, query: str) -> str:
         """A temporary table of the query's rows. DuckDB spills it to disk past the memory limit."""
-        self.rows(f"CREATE TEMP TABLE {(name := private_name())} AS {query}")
-        self.at_end(self.rows, f"DROP TABLE IF EXISTS {name}")
+        self.at_end(self.rows, f"DROP TABLE IF EXISTS {(name := private_name())}")
+        self.rows(f"CREATE TEMP TABLE {name} AS {query}")
         return name
 
     @contextmanager

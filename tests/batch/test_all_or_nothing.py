@@ -124,7 +124,7 @@ def test_ctrl_c_stops_a_source_that_yields_no_more_rows(shop, options):
 def test_the_connection_works_after_ctrl_c_inside_a_query(con, monkeypatch, in_transaction):
     def endless(session, *_):
         threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
-        session.rows("CREATE TEMP TABLE never AS FROM range(1::BIGINT << 50) WHERE hash(range) = 1")
+        session.snapshot("FROM range(1::BIGINT << 50) WHERE hash(range) = 1")
 
     monkeypatch.setattr("dbcluster.batch.plan.Plan.of", endless)
     con.execute("SET threads = 1; BEGIN" if in_transaction else "SET threads = 1")
