@@ -24,7 +24,8 @@ SIZES = "SELECT count(*) FROM birch_cluster('t', n_clusters := 3) GROUP BY clust
 
 
 def stripes(rows):
-    return f"SELECT i, 10 * (i % 3) + hash(i) % 1000 / 1000 AS x, hash(-i) % 1000 / 1000 AS y FROM range({rows}) r(i)"
+    x, y = "10 * (i % 3) + hash(i) % 1000 / 1000", "hash(-i) % 1000 / 1000"
+    return f"SELECT i, {x} AS x, {y} AS y FROM range({rows}) r(i)"
 
 
 def with_stripes(con, rows=3000):
@@ -175,7 +176,7 @@ print("ready", flush=True)
 try:
     con.execute("FROM birch_cluster('endless', features := ['x', 'y'])").fetchall()
 except BaseException:
-    print(con.execute("SELECT count(cluster_id) FROM birch_cluster('warm', features := ['x', 'y'])").fetchone()[0])
+    print(con.execute("SELECT n_rows FROM birch_fit('warm', features := ['x', 'y'])").fetchone()[0])
 """
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) as process:
         try:

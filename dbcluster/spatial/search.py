@@ -24,7 +24,7 @@ class Queries(NamedTuple):
     points: Floats  # (queries, dimensions), in the tree's frame
     root: Ints  # the tree to search; equal roots should stand together
     avoid: Ints  # points with this tag are passed over
-    guesses: Ints  # (queries, any): points likely to be near; these count even if avoided
+    guesses: Ints  # (queries, 0 or k): different points, likely to be near; a sole one counts even if avoided
 
     @classmethod
     def plain(cls, points: Floats) -> "Queries":
@@ -36,6 +36,7 @@ class Queries(NamedTuple):
 class Workspace(NamedTuple):
     rounded: Floats  # (BLOCK, dimensions): a block of queries in the lanes' precision
     bounds: Floats
+    offers: Ints
     lists: Ints
     waiting: Ints
     rounding: float  # the relative error of a rounded position
@@ -46,6 +47,7 @@ class Workspace(NamedTuple):
         return cls(
             np.empty((BLOCK, tree.points.shape[1]), precision),
             np.empty((2, BLOCK), precision),
+            np.empty(BLOCK, np.int64),
             np.empty(slots * (BLOCK + TILE), np.int32),
             np.zeros((slots, 2), np.int64),
             2 * float(np.finfo(precision).eps),
@@ -70,24 +72,31 @@ def search(tree: BallTree, queries: Queries, k: int = 1, tolerance: float = 1.0)
 
 
 @inlined
-def _offer(points: Floats, point: int, queries: Floats, query: int, squared: Floats, found: Ints) -> None:
-    """Put the point into the query's sorted list, if it belongs there and is not there yet."""
+def _squared_distance(points: Floats, point: int, queries: Floats, query: int) -> float:
     distance = 0.0
     for k in range(points.shape[1]):
         gap = queries[unsigned(query), k] - points[unsigned(point), k]
         distance += gap * gap
-    row, last = unsigned(query), squared.shape[1] - 1
-    place = last + 1
-    while place > 0 and distance <= squared[row, unsigned(place - 1)]:
-        if found[row, unsigned(place - 1)] == point:
-            return
-        if distance == squared[row, unsigned(place - 1)] and 0 <= found[row, unsigned(place - 1)] < point:
-            break
-        place -= 1
-    if place <= last:
-        for j in range(last, place, -1):
-            squared[row, unsigned(j)] = squared[row, unsigned(j - 1)]
-            found[row, unsigned(j)] = found[row, unsigned(j - 1)]
+    return distance
+
+
+@inlined
+def _comes_first(distance: float, point: int, squared: Floats, found: Ints, row: int, place: int) -> bool:
+    theirs = squared[row, unsigned(place)]
+    return (distance < theirs) | (
+        (distance == theirs) & (np.uint32(point) < np.uint32(found[row, unsigned(place)]))
+    )
+
+
+@inlined
+def _offer(distance: float, point: int, squared: Floats, found: Ints, row: int, length: int) -> None:
+    """Put the point into a sorted list of this length, if it belongs there."""
+    place = min(length, squared.shape[1] - 1)
+    if _comes_first(distance, point, squared, found, row, place):
+        while place > 0 and _comes_first(distance, point, squared, found, row, place - 1):
+            squared[row, unsigned(place)] = squared[row, unsigned(place - 1)]
+            found[row, unsigned(place)] = found[row, unsigned(place - 1)]
+            place -= 1
         squared[row, unsigned(place)], found[row, unsigned(place)] = distance, point
 
 
@@ -105,7 +114,7 @@ def find_nearest(
 
     It goes depth first. Slot 16 * depth + lane has a node in `waiting`, and its queries in `lists`.
     """
-    rounded, bounds, lists, waiting, rounding = workspace
+    rounded, bounds, offers, lists, waiting, rounding = workspace
     lanes, radius, child, tag, points = tree.lanes, tree.radius, tree.child, tree.tag, tree.points
     targets, root, avoid, guesses = queries
     reach, margin = bounds[0], bounds[1]
@@ -121,10 +130,13 @@ def find_nearest(
                 length += targets[query, k] * targets[query, k]
             for j in range(last + 1):
                 squared[query, j], found[query, j] = np.inf, -1
+            bound = 0.0 if guesses.shape[1] else np.inf
             for j in range(guesses.shape[1]):
-                _offer(points, guesses[query, j], targets, query, squared, found)
+                bound = max(bound, _squared_distance(points, guesses[query, j], targets, query))
+            if last == 0 and guesses.shape[1]:
+                squared[query, 0], found[query, 0] = bound, guesses[query, 0]
             margin[count] = rounding * np.sqrt(length) + 1e-18  # below this, float32 squares underflow
-            reach[count] = np.sqrt(squared[query, last]) * stretch + margin[count]
+            reach[count], offers[count] = np.sqrt(bound) * stretch + margin[count], 0
             lists[count] = count
             count += 1
         slot = 0
@@ -155,9 +167,12 @@ def find_nearest(
                     if (shared == avoid[unsigned(start + i)]) != inverted and shared != MIXED:
                         continue
                     if bottom:
-                        point = ~child[unsigned(node), unsigned(lane)]
-                        _offer(points, point, targets, start + i, squared, found)
-                        reach[i] = np.sqrt(squared[unsigned(start + i), unsigned(last)]) * stretch + margin[i]
+                        point, row = ~child[unsigned(node), unsigned(lane)], unsigned(start + i)
+                        distance = _squared_distance(points, point, targets, row)
+                        _offer(distance, point, squared, found, row, offers[unsigned(i)])
+                        offers[unsigned(i)] += 1
+                        farthest = np.sqrt(squared[row, unsigned(last)]) * stretch + margin[unsigned(i)]
+                        reach[unsigned(i)] = min(reach[unsigned(i)], farthest)
                     else:
                         to = unsigned(below + lane)
                         lists[unsigned((below + lane) * stride + waiting[to, 1])] = i
