@@ -3,31 +3,48 @@
 import numpy as np
 
 from dbcluster.arrays import Bools
-from dbcluster.clustering.chameleon.cut import evident, highest, judge
+from dbcluster.clustering.chameleon.borders import settle
+from dbcluster.clustering.chameleon.cut import evident, strongest
+from dbcluster.clustering.chameleon.evidence import Evidence, weigh
 from dbcluster.clustering.chameleon.graph import Neighborhoods, neighborhoods
 from dbcluster.clustering.chameleon.merge import Tree, components, merge
-from dbcluster.clustering.chameleon.partition import refine
 from dbcluster.clustering.chameleon.parts import Parts, split
-from dbcluster.clustering.chameleon.scores import DEFAULT
+from dbcluster.clustering.chameleon.scores import STEPS, VALLEYS
 from dbcluster.clustering.result import Clustering, Hierarchy, Request
 from dbcluster.summaries import Summaries
 
-PARTS = 500  # enough for a few in each of a hundred touching clusters
+PARTS = 400  # enough for a few in each of a hundred touching clusters
+CROWDED = 4  # clusters with fewer parts each may have been missed, so the parts are made this much finer
 
 
 def chameleon(summaries: Summaries, request: Request, *, mutual: bool = False) -> Clustering:
     around = neighborhoods(summaries, request.n_neighbors, mutual)
-    parts = split(around, PARTS, request.n_clusters)
-    tree = merge(summaries, parts, DEFAULT)
-    evidence, rank = judge(tree, around)
-    undone = highest(rank, request.n_clusters) if request.n_clusters else evident(evidence)
-    return clustering(around, parts, tree, undone)
+    rows, most = float(summaries.weight.sum()), PARTS
+    while True:
+        parts = split(around, most, request.n_clusters)
+        tree, evidence = _merged(summaries, around, parts)
+        if request.n_clusters:
+            return clustering(around, parts, tree, strongest(evidence, rows, request.n_clusters))
+        undone = evident(evidence, rows)
+        if np.count_nonzero(undone) * CROWDED < most or len(parts.totals) < most:
+            return clustering(around, parts, tree, undone)
+        most *= CROWDED
+
+
+def _merged(summaries: Summaries, around: Neighborhoods, parts: Parts) -> tuple[Tree, Evidence]:
+    """Keeping densities apart finds steps, but peels the core out of a peak. So it stands only if it found one."""
+    for rule in STEPS, VALLEYS:
+        tree = merge(summaries, parts, rule)
+        evidence = weigh(tree, around)
+        if evidence.stepped:
+            break
+    return tree, evidence
 
 
 def clustering(around: Neighborhoods, parts: Parts, tree: Tree, undone: Bools) -> Clustering:
     labels = components(tree.joins, undone, len(parts.totals))[parts.part]
     if undone[: len(tree.links)].any():
-        refine(around.graph, around.mass, labels)
+        settle(around, labels)
     return Clustering(labels, _hierarchy(parts, tree))
 
 

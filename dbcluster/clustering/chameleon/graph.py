@@ -96,7 +96,7 @@ def _neighbors(summaries: Summaries, n_neighbors: int | None) -> tuple[Floats, I
 
 def _regularity(nearest: Floats, count: int, columns: int) -> float:
     """How much less the log distance to the nearest row varies than among rows that fell at random."""
-    if 2 * len(nearest) < count:  # summaries of several rows are evenly spaced whatever the rows are
+    if len(nearest) < 0.9 * count:  # summaries of several rows are evenly spaced whatever the rows are
         return 0.0
     centred = nearest - nearest.sum() / len(nearest)
     variance, by_chance = (centred @ centred + 1) / len(nearest), np.pi**2 / 6 / columns**2

@@ -6,8 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from dbcluster.arrays import Bools, Floats, Ints
-from dbcluster.clustering.chameleon.parts import EDGES, INNER_EDGES, INNER_WEIGHT, ROWS, WEIGHT, Parts
-from dbcluster.clustering.chameleon.scores import DEFAULT, height
+from dbcluster.clustering.chameleon.parts import (
+    CLOSENESS_BY_WEIGHT,
+    EDGES,
+    INNER_EDGES,
+    INNER_WEIGHT,
+    OUTER_CLOSENESS_BY_WEIGHT,
+    OUTER_WEIGHT,
+    ROWS,
+    WEIGHT,
+    Parts,
+)
+from dbcluster.clustering.chameleon.scores import height
 from dbcluster.jit import inlined, lean_kernel
 from dbcluster.spatial.spanning_tree import spanning_joins
 from dbcluster.summaries import Summaries
@@ -21,7 +31,6 @@ class Tree(NamedTuple):
     children: Ints  # (parts - 1, 2), the heavier first
     joins: Ints  # (parts - 1, 2): a part from each side, where the two touch most
     height: Floats  # by the method's own score; for unlinked clusters, the distance between centroids
-    default_height: Floats
     links: Floats  # of the merges along links
     totals: Floats  # of each node
 
@@ -33,10 +42,8 @@ def merge(
     count, links = len(parts.totals), len(parts.links)
     totals = np.zeros((2 * count - 1, parts.totals.shape[1]))
     totals[:count] = parts.totals
-    pairs, heights = np.empty((2, count - 1, 2), np.int64), np.empty((2, count - 1))
-    tree = Tree(
-        pairs[0], pairs[1], heights[0], heights[1], np.empty((count - 1, parts.links.shape[1])), totals
-    )
+    children, joins = np.empty((2, count - 1, 2), np.int64)
+    tree = Tree(children, joins, np.empty(count - 1), np.empty((count - 1, parts.links.shape[1])), totals)
     state = (
         parts.ends.flatten(), np.empty(2 * links, np.int64), np.full((len(totals), 3), -1),
         parts.ends.copy(), parts.links.copy(), np.full(2 * links + 2, np.inf),
@@ -111,7 +118,6 @@ def _merge(
     children: Ints,
     joins: Ints,
     heights: Floats,
-    default_heights: Floats,
     merged_links: Floats,
     totals: Floats,
 ) -> int:
@@ -137,13 +143,15 @@ def _merge(
             best = 2 * best + (lowest[2 * best + 1] < lowest[2 * best])
         best -= leaves
         a, b = owner[2 * best], owner[2 * best + 1]
-        heights[step], default_heights[step] = lowest[1], height(DEFAULT, totals, a, b, links, best, rows)
+        heights[step] = lowest[1]
         joins[step, 0], joins[step, 1] = touching[best, 0], touching[best, 1]
         for column in range(links.shape[1]):
             merged_links[step, column] = links[best, column]
         _unite(a, b, step, children, totals)
         totals[top, INNER_WEIGHT] += links[best, WEIGHT]
         totals[top, INNER_EDGES] += links[best, EDGES]
+        totals[top, OUTER_WEIGHT] -= 2 * links[best, WEIGHT]
+        totals[top, OUTER_CLOSENESS_BY_WEIGHT] -= 2 * links[best, CLOSENESS_BY_WEIGHT]
         links[best, WEIGHT] = 0.0
         _enter(lowest, best, np.inf)
 

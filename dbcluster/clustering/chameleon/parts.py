@@ -16,13 +16,14 @@ MOST_WITNESSES = 8.0  # a summary blurs its rows, so it is never better evidence
 # The columns of a cluster's totals. A column's name ends in what it is weighted by.
 ROWS, CLOSENESS_BY_ROWS, SQUARED_CLOSENESS_BY_ROWS, VOLUME, CLOSENESS_BY_VOLUME = range(5)
 WITNESSES, MEMBERS, THINNESS_BY_MEMBERS, INNER_WEIGHT, INNER_EDGES = range(5, 10)
+OUTER_WEIGHT, OUTER_CLOSENESS_BY_WEIGHT, COLUMNS = range(10, 13)
 # The columns of a link. EDGES counts in rows, and CONTACT and OVERLAP in witnesses.
 WEIGHT, CLOSENESS_BY_WEIGHT, EDGES, CONTACT, OVERLAP = range(5)
 
 
 class Parts(NamedTuple):
     part: Ints  # of each summary
-    totals: Floats  # (parts, 10)
+    totals: Floats  # (parts, COLUMNS)
     ends: Ints  # (links, 2)
     links: Floats  # (links, 5)
 
@@ -39,7 +40,7 @@ def split(around: Neighborhoods, most: int, n_clusters: int | None) -> Parts:
 def summed(around: Neighborhoods, part: Ints) -> Parts:
     count, mass = int(part.max()) + 1, around.mass
     room = min(len(around.votes), count * count) // 2
-    totals, ends, links = np.zeros((count, 10)), np.empty((room, 2), np.int64), np.empty((room, 5))
+    totals, ends, links = np.zeros((count, COLUMNS)), np.empty((room, 2), np.int64), np.empty((room, 5))
     witnesses = mass / (1 + (mass - 1) / MOST_WITNESSES)
     vertices = np.empty((len(mass), 4))
     vertices[:, 0], vertices[:, 1] = around.closeness, np.sqrt(mass)
@@ -113,4 +114,8 @@ def _sum(
             totals[a, MEMBERS] += 1
             totals[a, THINNESS_BY_MEMBERS] += thinness[v]
             v = following[v]
+    for link in range(found):
+        for a in (ends[link, 0], ends[link, 1]):
+            totals[a, OUTER_WEIGHT] += links[link, WEIGHT]
+            totals[a, OUTER_CLOSENESS_BY_WEIGHT] += links[link, CLOSENESS_BY_WEIGHT]
     return found

@@ -6,8 +6,9 @@ import numpy as np
 
 from dbcluster.arrays import Floats, Ints
 from dbcluster.clustering.chameleon.bisection import bisection
-from dbcluster.clustering.chameleon.cut import evident, highest, judge
+from dbcluster.clustering.chameleon.cut import evident, highest
 from dbcluster.clustering.chameleon.default import clustering
+from dbcluster.clustering.chameleon.evidence import weigh
 from dbcluster.clustering.chameleon.graph import Graph, Neighborhoods, neighborhoods
 from dbcluster.clustering.chameleon.merge import Tree, merge
 from dbcluster.clustering.chameleon.parts import (
@@ -84,9 +85,11 @@ def _second_phase(
 ) -> Clustering:
     """The papers leave the number of clusters to the user. Without one, the default's evidence decides."""
     tree = merge(summaries, parts, rule, review)
+    evidence, rows = weigh(tree, around), float(summaries.weight.sum())
     if not request.n_clusters:
-        return clustering(around, parts, tree, evident(judge(tree, around)[0]))
-    share = tree.totals[tree.children[:, 1], ROWS] / tree.totals[-1, ROWS]
+        return clustering(around, parts, tree, evident(evidence, rows))
+    # The last merges are undone, as in the papers, but not those that only took in a stray piece.
+    share = evidence.share
     rank = np.where(share >= STRAY / request.n_clusters, 1 + np.arange(len(share)), share)
     return clustering(around, parts, tree, highest(rank, request.n_clusters))
 

@@ -11,20 +11,18 @@ from dbcluster.clustering.chameleon.parts import (
     INNER_EDGES,
     INNER_WEIGHT,
     ROWS,
-    SQUARED_CLOSENESS_BY_ROWS,
     VOLUME,
     WEIGHT,
 )
 from dbcluster.jit import inlined
 
-DEFAULT, KARYPIS, SHATOVSKA, ROCK = range(4)
+VALLEYS, STEPS, KARYPIS, SHATOVSKA, ROCK = range(5)  # the default method uses the first two
 
-CLOSENESS = 5.0  # the weight of relative closeness beside interconnectivity
+CLOSENESS = 4.0  # the weight of relative closeness beside interconnectivity
 SPARSER_SIDE = 0.33  # the say of the sparser cluster alone in the closeness that a boundary is held against
-STEP = 13.0  # the weight of a difference in density
+DENSITY = 13.0  # the weight of a difference in density
 WIDEST_STEP = 0.7  # rows twice as far apart are plainly of another density
 LARGE = 0.3  # a step counts fully from this share of the rows, since every cluster has a sparse fringe
-GRADIENT = 0.01
 
 ALPHA, BETA = 2.0, 1.0  # the published scores' powers of closeness and of the density ratio
 ROCK_POWER = 5 / 3  # 1 + 2 (1 - θ) / (1 + θ), at θ = 0.5
@@ -34,21 +32,15 @@ ROCK_POWER = 5 / 3  # 1 + 2 (1 - θ) / (1 + θ), at θ = 0.5
 def height(rule: int, totals: Floats, a: int, b: int, links: Floats, link: int, rows: float) -> float:
     """`rows` is the weight of the whole table. For KARYPIS, the inner columns hold a bisection's edges."""
     weight, rows_a, rows_b = links[link, WEIGHT], totals[a, ROWS], totals[b, ROWS]
-    if rule == DEFAULT:
+    if rule <= STEPS:
         inside_a, inside_b = totals[a, CLOSENESS_BY_VOLUME], totals[b, CLOSENESS_BY_VOLUME]
         sparser = min(inside_a / totals[a, VOLUME], inside_b / totals[b, VOLUME])
         joint = (inside_a + inside_b) / (totals[a, VOLUME] + totals[b, VOLUME])
         valley = joint + SPARSER_SIDE * (sparser - joint) - links[link, CLOSENESS_BY_WEIGHT] / weight
-        mean_a, mean_b = totals[a, CLOSENESS_BY_ROWS] / rows_a, totals[b, CLOSENESS_BY_ROWS] / rows_b
-        squares = (
-            totals[a, SQUARED_CLOSENESS_BY_ROWS] / rows_a + totals[b, SQUARED_CLOSENESS_BY_ROWS] / rows_b
-        )
-        step = abs(mean_a - mean_b) - GRADIENT * np.sqrt(
-            max(squares - mean_a * mean_a - mean_b * mean_b, 0.0)
-        )
+        step = abs(totals[a, CLOSENESS_BY_ROWS] / rows_a - totals[b, CLOSENESS_BY_ROWS] / rows_b)
         smaller = min(rows_a, rows_b)
-        step = min(max(step, 0.0), WIDEST_STEP) * min(smaller / rows / LARGE, 1.0)
-        return np.log(smaller / weight) + CLOSENESS * valley + STEP * step
+        step = min(step, WIDEST_STEP) * min(smaller / rows / LARGE, 1.0)
+        return np.log(smaller / weight) + CLOSENESS * valley + (DENSITY * step if rule == STEPS else 0.0)
     if rule == ROCK:
         expected = (rows_a + rows_b) ** ROCK_POWER - rows_a**ROCK_POWER - rows_b**ROCK_POWER
         return np.log(max(expected, 1.0) / links[link, -1])
