@@ -21,6 +21,7 @@ import duckdb
 CLUSTERS = 8
 WARM_UP_ROWS = 200_000
 CHECKED_ROWS = 200_000
+WRITER = "FORMAT parquet, DICTIONARY_SIZE_LIMIT 2048"  # what the job chooses for such rows, so all get it
 PEER_MOST_ROWS = 50_000_000  # it holds all rows in memory
 
 Seconds = dict[str, float]
@@ -82,12 +83,15 @@ def run_betula(con: duckdb.DuckDBPyConnection, source: Path, into: Path) -> Seco
         n_shards=os.cpu_count(),
         max_leaves=Options().budget(2),
     )
-    con.from_arrow(rows.append_column("cluster_id", pa.array(labels, pa.int32()))).write_parquet(str(into))
+    con.register("labelled", rows.append_column("cluster_id", pa.array(labels, pa.int32())))
+    con.execute(f"COPY labelled TO $into ({WRITER})", {"into": str(into)})
+    con.unregister("labelled")
     return {}
 
 
 def run_copy(con: duckdb.DuckDBPyConnection, source: Path, into: Path) -> Seconds:
-    con.read_parquet(str(source)).write_parquet(str(into))
+    paths = {"source": str(source), "into": str(into)}
+    con.execute(f"COPY (FROM read_parquet($source)) TO $into ({WRITER})", paths)
     return {}
 
 

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol
 
+import pyarrow as pa
+
 from dbcluster.batch.files import FileOutputs, FolderOutputs
 from dbcluster.batch.formats import format_of, is_url, names_folder
 from dbcluster.batch.session import Session
@@ -29,8 +31,13 @@ class Destination(Protocol):
     def is_shared(self, session: Session) -> bool:
         """Whether another connection to the database may write it."""
 
-    def write(self, session: Session, output: str, query: str) -> str | None:
-        """Write an output privately. Returns a FROM clause for it, if the format keeps its types."""
+    def write(
+        self, session: Session, output: str, query: str, sample: pa.RecordBatch | None = None
+    ) -> str | None:
+        """Write an output privately. Returns a FROM clause for it, if the format keeps its types.
+
+        A `sample` of the rows only helps to choose their encoding.
+        """
 
     def publish(self, session: Session) -> None: ...
 

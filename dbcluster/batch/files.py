@@ -11,6 +11,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from secrets import token_hex
 
+import pyarrow as pa
+
 from dbcluster.batch.formats import PARQUET, Format, is_url
 from dbcluster.batch.outputs import SUFFIXES, refuse_source, refuse_taken
 from dbcluster.batch.session import Session
@@ -53,8 +55,10 @@ class FileOutputs:
     def is_shared(self, session: Session) -> bool:
         return True
 
-    def write(self, session: Session, output: str, query: str) -> str | None:
-        return self._copy(session, query, self.staging / output, self._formats[output])
+    def write(
+        self, session: Session, output: str, query: str, sample: pa.RecordBatch | None = None
+    ) -> str | None:
+        return self._copy(session, query, self.staging / output, self._formats[output].suited_to(sample))
 
     def publish(self, session: Session) -> None:
         session.commit()
@@ -115,9 +119,11 @@ class FolderOutputs(FileOutputs):
         super().claim(session, source, replace)
         (self.staging / "rows").mkdir()
 
-    def write(self, session: Session, output: str, query: str) -> str | None:
+    def write(
+        self, session: Session, output: str, query: str, sample: pa.RecordBatch | None = None
+    ) -> str | None:
         if output == "rows":
-            return self._copy(session, query, part_path(self.staging, 0), PARQUET)
+            return self._copy(session, query, part_path(self.staging, 0), PARQUET.suited_to(sample))
         return super().write(session, output, query)
 
     def published(self, output: str) -> str:

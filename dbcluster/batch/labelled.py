@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain, islice
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -27,7 +28,7 @@ from dbcluster.tables.columns import Column
 from dbcluster.tables.labels import TableLabeller
 from dbcluster.tables.models import StoredModel
 
-Save = Callable[[str], str | None]
+Save = Callable[[str, pa.RecordBatch | None], str | None]  # takes a query, and a sample of its rows
 
 _EXACT_IN_ARROW = re.compile(
     r"U?(TINYINT|SMALLINT|INTEGER|BIGINT)|FLOAT|DOUBLE|DECIMAL|BOOLEAN|VARCHAR|BLOB|UUID|JSON|ENUM|STRUCT|MAP"
@@ -89,11 +90,11 @@ class Labelling:
             batches(self._reader, self._rows, fields, read, with_labels) as (schema, ready),
             ThreadPoolExecutor(1) as pool,
         ):
-            stream = _Stream(schema.append(pa.field(LABEL.name, pa.int32())), ready)
+            first = list(islice(ready, 1))
+            stream = _Stream(schema.append(pa.field(LABEL.name, pa.int32())), chain(first, ready))
+            query = f"SELECT {', '.join([*columns, LABEL.name])} FROM {writer.view(stream)}"
             # On another thread, since a query that waits for its input does not notice Ctrl-C.
-            saving = pool.submit(
-                save, f"SELECT {', '.join([*columns, LABEL.name])} FROM {writer.view(stream)}"
-            )
+            saving = pool.submit(save, query, first[0].select(range(len(kept))) if first else None)
             try:
                 return saving.result()
             except Exception as error:
@@ -116,7 +117,7 @@ class Labelling:
                     advance,
                 )
             joined = f"{table} POSITIONAL JOIN read_parquet({literal(path)})"
-            return save(f"SELECT {_names((*self._plan.kept, LABEL))} FROM {joined}")
+            return save(f"SELECT {_names((*self._plan.kept, LABEL))} FROM {joined}", None)
 
 
 class _Stream:

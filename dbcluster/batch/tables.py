@@ -1,5 +1,7 @@
 """Outputs as tables, which the transaction makes atomic."""
 
+import pyarrow as pa
+
 from dbcluster.batch.outputs import SUFFIXES, refuse_source, refuse_taken
 from dbcluster.batch.session import Session, private_name
 from dbcluster.batch.source import Source
@@ -41,7 +43,7 @@ class TableOutputs:
     def is_shared(self, session: Session) -> bool:
         return not session.in_callers_transaction and self._schema[0] != "temp"
 
-    def write(self, session: Session, output: str, query: str) -> str:
+    def write(self, session: Session, output: str, query: str, sample: pa.RecordBatch | None = None) -> str:
         staged = self._staged[output] = self._in_schema(private_name())
         if session.in_callers_transaction:
             session.at_end(session.rows, f"DROP TABLE IF EXISTS {staged.sql}")

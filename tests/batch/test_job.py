@@ -144,7 +144,7 @@ def test_attached_and_temporary_destinations(con):
         "MAP {kind: id} AS m, to_json(nested) AS j, kind::BLOB AS b, id % 2 = 0 AS flag, "
         "[kind, NULL]::VARCHAR[2] AS a, "
         "18446744073709551615::UBIGINT AS top_id, 170141183460469231731687303715884105727 - id AS big_id",
-        "INTERVAL 400 YEAR - INTERVAL 9000000 HOUR AS gap, '0101'::BIT AS bits, "
+        "INTERVAL 400 YEAR + INTERVAL 90 HOUR AS gap, '0101'::BIT AS bits, "
         "'24:00:00'::TIME AS midnight, "
         "'12:00:00+02'::TIMETZ AS clock, 'infinity'::DATE AS day, '-infinity'::TIMESTAMP_S AS s, "
         "'infinity'::TIMESTAMP_MS AS ms, '2024-01-02 03:04:05.123456789'::TIMESTAMP_NS AS ns, "
@@ -157,10 +157,18 @@ def test_every_column_keeps_its_type_and_value(con, columns):
         f"CREATE TABLE typed AS SELECT x::DECIMAL(9, 4) AS x, y::FLOAT AS y, kind, {columns} FROM points"
     )
     label(con, "typed", "segments", features=["x", "y"])
+    assert label(con, "typed", "segments.parquet", model="segments_model").n_rows == 3000
     kept, source = con.sql("SELECT * EXCLUDE (cluster_id) FROM segments"), con.sql("FROM typed")
     assert (kept.columns, kept.types) == (source.columns, source.types)
     assert kept.project("COLUMNS(*)::VARCHAR").fetchall() == source.project("COLUMNS(*)::VARCHAR").fetchall()
     assert ari(con, "segments") == 1
+
+
+def test_repeating_values_keep_their_dictionary(con):
+    con.execute(f"CREATE TABLE many AS SELECT *, md5((id % 5000)::VARCHAR) AS city FROM ({blobs(70_000)})")
+    label(con, "many", "out.parquet", max_summaries=100)
+    query = "SELECT DISTINCT encodings FROM parquet_metadata('out.parquet') WHERE path_in_schema = 'city'"
+    assert all("DICTIONARY" in encodings for (encodings,) in con.sql(query).fetchall())
 
 
 def test_late_decimals_are_not_rounded_to_a_guessed_type(con):

@@ -163,7 +163,7 @@ def write_part(piece: Piece, work: Work, stored: Sequence[StoredModel]) -> set[s
         rows = piece.sql(session)
         with session.beside() if can_stream(plan) else nullcontext(session) as writer:
             Labelling(session, rows, plan, stored).write(
-                writer, lambda query: copy(writer, query, draft, PARQUET)
+                writer, lambda query, sample: copy(writer, query, draft, PARQUET.suited_to(sample))
             )
         if plan.selection.truth:
             feed(chunks(session, rows, [plan.selection.truth]), note)
