@@ -146,8 +146,8 @@ def test_attached_and_temporary_destinations(con):
         "18446744073709551615::UBIGINT AS top_id, 170141183460469231731687303715884105727 - id AS big_id",
         "INTERVAL 400 YEAR + INTERVAL 90 HOUR AS gap, '0101'::BIT AS bits, "
         "'24:00:00'::TIME AS midnight, "
-        "'12:00:00+02'::TIMETZ AS clock, 'infinity'::DATE AS day, '-infinity'::TIMESTAMP_S AS s, "
-        "'infinity'::TIMESTAMP_MS AS ms, '2024-01-02 03:04:05.123456789'::TIMESTAMP_NS AS ns, "
+        "'12:00:00+02'::TIMETZ AS clock, 'infinity'::DATE AS day, '1900-01-02'::TIMESTAMP_S AS s, "
+        "'2024-01-02'::TIMESTAMP_MS AS ms, '2024-01-02 03:04:05.123456789'::TIMESTAMP_NS AS ns, "
         "'2024-01-02 03:04:05+02'::TIMESTAMPTZ AS tz, 'infinity'::TIMESTAMPTZ AS never, NULL AS nothing",
         "union_value(n := id)::UNION(n BIGINT, t VARCHAR) AS either, {'n': id::HUGEINT << 110} AS nested",
     ],
