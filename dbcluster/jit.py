@@ -6,13 +6,16 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from numba import njit
+from numba import njit, typeof
 from numba.core import event
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Array = TypeVar("Array", bound=np.ndarray)
 
 _compile: Any = njit  # its declared signature lacks some of the options
+
+primitive: Callable[[Any], Any] = intrinsic  # a function that writes its own LLVM IR
 
 # Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {
@@ -41,6 +44,11 @@ def brief_kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile a function that only kernels call. A call from Python would crash."""
     return cast(Function, _compile(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def compiled_for(function: Any, *arguments: Any) -> Any:
+    """A kernel's version for arguments of exactly these types, which it no longer checks."""
+    return function.compile(tuple(map(typeof, arguments)))
 
 
 def read_only(array: Array) -> Array:

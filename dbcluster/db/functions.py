@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from dbcluster.db.binding import PRIVATE, carried
+from dbcluster.db.chunks import ChunkLabeller
 from dbcluster.errors import ClusterError
 from dbcluster.model import Model
 from dbcluster.options import Options, Roles
@@ -27,14 +28,13 @@ from dbcluster.tables.columns import (
 )
 from dbcluster.tables.fitting import TableFit
 from dbcluster.tables.judging import TableAssessment
-from dbcluster.tables.labels import TableLabeller
 from dbcluster.tables.model_rows import from_rows, to_rows
 from dbcluster.tables.models import StoredModel, refuse_lost_keys, select_for
 from dbcluster.tables.probe import TextProbe
 from dbcluster.tables.results import METRIC, MODEL, PROFILE, Result
 
 Taker = Callable[[pa.StructArray], bool | None]
-Outcome = Result | TableLabeller | None
+Outcome = Result | ChunkLabeller | None
 Steps = Generator[Taker, None, Outcome]
 
 
@@ -49,7 +49,7 @@ def birch_cluster(call: Call) -> Steps:
     refuse_outputs(call.columns, OUTPUTS[:1])
     fit = yield from _fit(call)
     stored = fit.models()
-    return TableLabeller(stored, fit.scan.selection.columns, expected_rows=fit.scan.rows) if stored else None
+    return ChunkLabeller(stored, fit.scan.selection.columns, expected_rows=fit.scan.rows) if stored else None
 
 
 def birch_fit(call: Call) -> Steps:
@@ -60,7 +60,7 @@ def birch_fit(call: Call) -> Steps:
 def birch_predict(call: Call) -> Steps:
     refuse_outputs(call.columns, OUTPUTS)
     stored = yield from _load()
-    return TableLabeller(stored, carried(call.columns, "any", call.roles), scores=True)
+    return ChunkLabeller(stored, carried(call.columns, "any", call.roles), scores=True)
 
 
 def birch_update(call: Call) -> Steps:

@@ -117,7 +117,7 @@ def _create_udfs(connection: duckdb.DuckDBPyConnection, prefix: str) -> None:
     create("open", udfs.open_run, None, _STEP, arrow=False)
     create("advance", udfs.advance, ["BIGINT", "BIGINT"], _STEP, arrow=False)
     create("label", udfs.label, None, "INTEGER", arrow=True, pure=True)
-    create("score", udfs.score, None, sql_type(SCORED), arrow=True, pure=True)
+    create("score", udfs.label, None, sql_type(SCORED), arrow=True, pure=True)
     for name, shape in _SHAPES.items():
         tagged = f"STRUCT(tags VARCHAR, fields {sql_type(shape)})[]"
         create(name, udfs.tagged_rows, ["BIGINT"], tagged, arrow=True)

@@ -10,7 +10,7 @@ There is no lock, which a fork or a finalizer could find taken. Each change is o
 from dataclasses import dataclass
 from itertools import count
 from time import monotonic
-from typing import Protocol
+from typing import Any, Protocol
 
 from dbcluster.errors import ClusterError
 
@@ -46,7 +46,7 @@ def add(work: Work, session: int, query: int) -> int:
     return number
 
 
-def get(number: int) -> Work:
+def get(number: int) -> Any:
     if not (entry := _entries.get(number)):
         raise ClusterError(
             "This result was left unread after its connection was closed. Run the query again."

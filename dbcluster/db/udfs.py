@@ -3,7 +3,7 @@
 import ctypes
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from threading import local
 from typing import Any
 
@@ -12,16 +12,14 @@ import pyarrow as pa
 
 from dbcluster.db import runs
 from dbcluster.db.binding import columns_of
+from dbcluster.db.chunks import CHUNK, ChunkLabeller
 from dbcluster.db.functions import FUNCTIONS, Call, Outcome, Steps, Taker
 from dbcluster.errors import ClusterError
 from dbcluster.options import Roles
 from dbcluster.parallel import thread_limit
-from dbcluster.tables.buffers import Buffers
 from dbcluster.tables.columns import folded
-from dbcluster.tables.labels import TableLabeller
 from dbcluster.tables.results import Result, in_lists
 
-CHUNK = 2048
 LONG_SCAN = 64  # chunks
 _ANSWER = ["answer"]
 _STOP = [  # from bytes, since Arrow imports pandas to convert any Python value
@@ -47,24 +45,24 @@ class Run:
 
     @property
     def bytes_needed(self) -> int:
-        return self.outcome.bytes_needed if isinstance(self.outcome, TableLabeller) else 0
+        return self.outcome.bytes_needed if isinstance(self.outcome, ChunkLabeller) else 0
 
-    @property
-    def labeller(self) -> TableLabeller:
-        if not isinstance(self.outcome, TableLabeller):
-            raise ClusterError(
-                "The source had no rows in one scan and some in the next. Store it in a table first."
-            )
-        return self.outcome
-
-    def feed(self, chunk: pa.StructArray) -> bool:
-        """Returns whether the scan may stop. An error waits for `advance`, which can report it cleanly."""
+    def feed(self, chunk: pa.StructArray, buffers: Sequence[pa.Buffer]) -> pa.Table:
+        """Answers whether the scan may stop. An error waits for `advance`, which can report it cleanly."""
         if self._taker and not self._satisfied:
             try:
                 self._satisfied = bool(self._taker(chunk))
             except ClusterError as error:
                 self._error, self._satisfied = error, True
-        return self._satisfied
+        answers = _STOP[self._satisfied]
+        return answers if len(chunk) == CHUNK else answers.slice(0, len(chunk))
+
+    def label(self, chunk: pa.StructArray, buffers: Sequence[pa.Buffer]) -> pa.Table:
+        if not isinstance(self.outcome, ChunkLabeller):
+            raise ClusterError(
+                "The source had no rows in one scan and some in the next. Store it in a table first."
+            )
+        return pa.Table.from_arrays([self.outcome.answer(chunk, buffers)], _ANSWER)
 
     def advance(self) -> None:
         """Go on to the next scan, or to the outcome."""
@@ -92,7 +90,7 @@ def open_run(call: dict[str, Any]) -> dict[str, Any]:
 def advance(number: int, after: int) -> dict[str, Any]:
     """`after` only makes DuckDB finish the scan first."""
     try:
-        _run(number).advance()
+        runs.get(number).advance()
     except ClusterError as error:
         runs.drop(number)
         return {"run": None, "error": str(error)}
@@ -100,22 +98,18 @@ def advance(number: int, after: int) -> dict[str, Any]:
 
 
 def feed(rows: pa.ChunkedArray) -> pa.Table:
-    return _by_run(rows, _feed)
+    return _by_run(rows, Run.feed)
 
 
 def label(rows: pa.ChunkedArray) -> pa.Table:
-    return _by_run(rows, _label)
-
-
-def score(rows: pa.ChunkedArray) -> pa.Table:
-    return _by_run(rows, _score)
+    return _by_run(rows, Run.label)
 
 
 def tagged_rows(numbers: pa.ChunkedArray) -> pa.Array:
     """Each run's result as one list of (tags as JSON, fields)."""
     lists = []
     for number in numbers.to_pylist():
-        result = _run(number).outcome
+        result = runs.get(number).outcome
         assert isinstance(result, Result)
         runs.drop(number)
         texts = {id(tags): tags for tags in result.tags}
@@ -133,26 +127,7 @@ def tagged_rows(numbers: pa.ChunkedArray) -> pa.Array:
     return lists[0] if len(lists) == 1 else pa.concat_arrays(lists)
 
 
-def _run(number: int) -> Run:
-    run = runs.get(number)
-    assert isinstance(run, Run)
-    return run
-
-
-def _feed(run: Run, chunk: pa.StructArray, buffers: Buffers) -> pa.Table:
-    answers = _STOP[run.feed(chunk)]
-    return answers if len(chunk) == CHUNK else answers.slice(0, len(chunk))
-
-
-def _label(run: Run, chunk: pa.StructArray, buffers: Buffers) -> pa.Table:
-    return pa.Table.from_arrays([run.labeller.labels(chunk, buffers)], _ANSWER)
-
-
-def _score(run: Run, chunk: pa.StructArray, buffers: Buffers) -> pa.Table:
-    return pa.Table.from_arrays([run.labeller.labels_and_scores(chunk, buffers)], _ANSWER)
-
-
-def _by_run(rows: pa.ChunkedArray, work: Callable[[Run, pa.StructArray, Buffers], pa.Table]) -> pa.Table:
+def _by_run(rows: pa.ChunkedArray, work: Callable[..., pa.Table]) -> pa.Table:
     """A chunk's last field is each row's run. Only a correlated call mixes several in one chunk.
 
     This runs for every chunk with the GIL held, so it makes few calls, and answers with a table, which
@@ -160,24 +135,17 @@ def _by_run(rows: pa.ChunkedArray, work: Callable[[Run, pa.StructArray, Buffers]
     """
     chunk = rows.chunk(0)
     buffers = chunk.buffers()
-    raw = buffers[-1].to_pybytes()[: 8 * len(chunk)]
-    if raw.endswith(raw[:-8]):
-        run = _run(int.from_bytes(raw[:8], sys.byteorder))
+    number = buffers[-1][:8].to_pybytes()
+    if (number * len(chunk)).startswith(buffers[-1]):
+        run = runs.get(int.from_bytes(number, sys.byteorder))
         run.chunks += 1
-        if run.chunks > LONG_SCAN:
-            _keep_thread_state()
+        if run.chunks > LONG_SCAN and not hasattr(_this_thread, "kept"):
+            # Python builds and frees a state for each call from a DuckDB thread, which takes longer than the
+            # call. One more reference keeps it, at the price of a few kilobytes for each thread.
+            _this_thread.kept = ctypes.pythonapi.PyGILState_Ensure()
         return work(run, chunk, buffers)
-    numbers = np.frombuffer(raw, np.int64)
+    numbers = np.frombuffer(buffers[-1], np.int64, len(chunk))
     order = np.argsort(numbers, kind="stable")
     parts = np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
-    answers = [work(_run(int(numbers[part[0]])), chunk.take(part), ()) for part in parts]
+    answers = [work(runs.get(int(numbers[part[0]])), chunk.take(part), ()) for part in parts]
     return pa.concat_tables(answers).take(np.argsort(order)).combine_chunks()
-
-
-def _keep_thread_state() -> None:
-    """Python builds and frees a state for each call from a DuckDB thread, which takes longer than the call.
-
-    One more reference keeps it, at the price of a few kilobytes for each thread.
-    """
-    if not hasattr(_this_thread, "kept"):
-        _this_thread.kept = ctypes.pythonapi.PyGILState_Ensure()

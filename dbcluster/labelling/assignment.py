@@ -104,14 +104,17 @@ def _settle(tree: BallTree, guide: Guide, count: int, labels: Ints, scores: Floa
 
 @lean_kernel
 def assign(
-    tree: BallTree, guide: Guide, points: Floats, root: Ints, labels: Ints, scores: Floats, scratch: Scratch
+    tree: BallTree, guide: Guide, scratch: Scratch, points: Floats, root: Ints, labels: Ints, scores: Floats
 ) -> bool:
-    """Returns whether a row is past LARGEST. `root` is empty for one tree, and `scores` if unwanted."""
+    """Label as many points as `labels` holds. Returns whether one was not finite, or past LARGEST.
+
+    `root` is empty for one tree, and `scores` if unwanted.
+    """
     origin, gain, unsure, dimensions = guide.origin, guide.gain, scratch.unsure, points.shape[1]
     placed, descending = scratch.workspace.rounded, scratch.descending
     waiting, extreme = 0, False
-    for start in range(0, len(points), BLOCK):
-        size, count = min(BLOCK, len(points) - start), 0
+    for start in range(0, len(labels), BLOCK):
+        size, count = min(BLOCK, len(labels) - start), 0
         for i in range(unsigned(size)):
             row = unsigned(start) + i
             own = root[row] if len(root) else 0
@@ -138,7 +141,7 @@ def assign(
                 magnitude += abs(points[row, k])
                 position = (points[row, k] - origin[own, k]) * gain[own, k]
                 unsure.points[waiting, k] = min(max(position, -_SQUARABLE), _SQUARABLE)
-            extreme |= magnitude > LARGEST
+            extreme |= not magnitude <= LARGEST
             if magnitude < np.inf:
                 # In many dimensions a row is about equally far from all summaries of its own cluster.
                 avoids = dimensions >= PRUNABLE and squared < guide.ordinary_squared[~summary]
@@ -149,7 +152,7 @@ def assign(
                     ~summary,
                 )
                 waiting += 1
-        if waiting >= BLOCK or start + BLOCK >= len(points):
+        if waiting >= BLOCK or start + BLOCK >= len(labels):
             _settle(tree, guide, waiting, labels, scores, scratch)
             waiting = 0
     return extreme

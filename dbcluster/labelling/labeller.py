@@ -1,6 +1,7 @@
 """Gives each row exactly the cluster of its nearest summary, under one model or under one for each group."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from threading import local
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from dbcluster.arrays import Floats, Ints
 from dbcluster.features.rows import Rows, finite_rows, to_points
 from dbcluster.features.space import Category, moved
-from dbcluster.jit import read_only
+from dbcluster.jit import compiled_for, read_only
 from dbcluster.labelling.assignment import UNLABELLED, Guide, Scratch, assign
 from dbcluster.labelling.outliers import ORDINARY, neighbourhoods
 from dbcluster.labelling.safe_balls import safe_balls
@@ -82,6 +83,16 @@ class Labeller:
         scores = np.zeros(len(rows))
         return self._assign(rows, model, scores), scores
 
+    def bound_to(self, points: Floats) -> Callable[[Ints, Floats], bool] | None:
+        """For one thread, `assign` on whatever this matrix holds at the time, if rows are points as they are.
+
+        Its types are resolved once, which takes as long as labelling a few hundred rows.
+        """
+        if self._empty or self._space.metric != "euclidean":
+            return None
+        fixed = self._tree, self._guide, Scratch.of(self._tree), read_only(points), _ONE_TREE
+        return partial(compiled_for(assign, *fixed, np.empty(0, np.int32), _NO_SCORES), *fixed)
+
     def _assign(self, rows: Rows, model: Ints | None, scores: Floats) -> Ints:
         if self._empty:
             return np.full(len(rows), UNLABELLED, np.int32)
@@ -90,6 +101,6 @@ class Labeller:
         points = read_only(to_points(rows, self._space.metric, self._categories))
         root = _ONE_TREE if model is None else self._root[model]
         labels = np.empty(len(points), np.int32)
-        if assign(self._tree, self._guide, points, root, labels, scores, self._of_thread.scratch):
+        if assign(self._tree, self._guide, self._of_thread.scratch, points, root, labels, scores):
             finite_rows(rows.numbers, self._space.features)
         return labels

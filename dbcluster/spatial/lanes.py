@@ -4,17 +4,15 @@ A tree stores its children's positions as `lanes[node, dimension, lane]`, so tha
 Empty lanes hold infinity. A child is a node's number, or `~point` for a point at the bottom.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from dbcluster.arrays import Floats, Ints
-from dbcluster.jit import inlined
+from dbcluster.jit import inlined, primitive
 
 LANES = 16
 ALL_LANES = (1 << LANES) - 1
@@ -24,7 +22,6 @@ FARTHEST = 1e15  # positions are clamped to this, so that their squares fit floa
 
 # Indexing with an unsigned number spares numba's check for negative indices.
 unsigned: Any = np.uint64
-primitive: Callable[[Any], Any] = intrinsic
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
