@@ -58,7 +58,7 @@ class Fit:
 
     def digest(self) -> Digest:
         """The summaries of all rows so far."""
-        summaries = Summaries.of_rows(np.empty((0, self.intake.numbers)))
+        summaries = None
         for batch in self._batcher.rest():
             points, weights, _ = self.intake.admit(batch)
             few = len(points) <= self.options.budget(points.shape[1])
@@ -70,6 +70,8 @@ class Fit:
         threshold = self.options.threshold or 0.0
         if self._tree is not None:
             summaries, threshold = self._tree.summaries, max(threshold, self._tree.threshold)
+        elif summaries is None:
+            summaries = Summaries.of_rows(np.empty((0, self.intake.numbers)))
         sorted_space = space.with_categories(in_order(space.categories, space.features))
         summaries = moved(summaries, space, sorted_space)
         return Digest.of(sorted_space, summaries, threshold, self.intake.rows, self.intake.skipped)

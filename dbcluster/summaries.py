@@ -24,7 +24,7 @@ class Summaries:
         """Every row as its own summary."""
         mean = np.ascontiguousarray(rows, np.float64)
         weight = np.ones(len(mean)) if weights is None else np.ascontiguousarray(weights, np.float64)
-        return cls(weight, mean, np.zeros_like(mean))
+        return cls(weight, mean, np.zeros(mean.shape))
 
     @classmethod
     def concatenate(cls, parts: Sequence[Summaries]) -> Summaries:
@@ -83,8 +83,9 @@ class Summaries:
 
     def distinct(self) -> Summaries:
         """A copy in which summaries with one mean are pooled, in the order of their first occurrence."""
-        if not len(self) or np.diff(np.sort(self.mean[:, 0])).all():
-            return self[np.arange(len(self))]
+        ordered = np.sort(self.mean[:, :1], axis=None)
+        if not np.count_nonzero(ordered[1:] == ordered[:-1]):
+            return Summaries(self.weight.copy(), self.mean.copy(), self.ssd.copy())
         rows = (self.mean + 0.0).view(f"V{8 * self.dimensions}").ravel()  # adding 0 turns -0 into 0
         _, first, same = np.unique(rows, return_index=True, return_inverse=True)
         return self.pooled(np.argsort(np.argsort(first))[same])

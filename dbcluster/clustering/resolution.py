@@ -78,8 +78,9 @@ def refuse_merged_groups(summaries: Summaries, labels: Ints) -> None:
 
 def _step(summaries: Summaries, column: int) -> float:
     """The usual distance between the column's values, or 0 unless most summaries share theirs with others."""
-    exact = np.sort(summaries.mean[summaries.ssd[:, column] == 0, column])
-    gaps = np.diff(exact)
+    exact = summaries.mean[:, column][summaries.ssd[:, column] == 0]
+    exact.sort()
+    gaps = exact[1:] - exact[:-1]
     values = 1 + np.count_nonzero(gaps)
     if values < FEWEST_STEPS or SUMMARIES_A_STEP * values > len(exact) or 4 * len(exact) < len(summaries):
         return 0.0

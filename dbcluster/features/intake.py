@@ -43,6 +43,7 @@ class Intake:
         self.rows = self.skipped = 0
         self.survey: Survey | None = None
         self._settled = Scaling(np.ones(self.numbers), 1.0, False)
+        self._own = np.empty(0, np.int64)  # for each code, its place among the categories, or -1
         self._sized = False
         self._decided: bool | None = None
         if space:
@@ -69,7 +70,7 @@ class Intake:
         points, weights, usable = self.convert(rows)
         self.rows += len(points)
         self.skipped += len(rows) - len(points)
-        if self.survey and len(points):
+        if self.survey and self.numbers and len(points):
             self.survey.add(np.ascontiguousarray(points[:, : self.numbers]), weights)
         if not self._sized and (largest := np.abs(points[:256]).max(initial=0)):
             self._sized = True
@@ -96,14 +97,16 @@ class Intake:
 
     def _own_codes(self, codes: np.ndarray) -> np.ndarray:
         """Number categories as they occur here, so that rows that share the vocabulary make no difference."""
-        first = np.full(codes.max(initial=0) + 1, codes.size)
-        first[codes.ravel()[::-1]] = np.arange(codes.size)[::-1]
+        if codes.max(initial=-1) >= len(self._own):
+            self._own = np.append(self._own, np.full(codes.max() + 1 - len(self._own), -1))
+        own = self._own.take(codes.T).T
+        if own.min(initial=0) >= 0:
+            return own
         place = {category: i for i, category in enumerate(self.categories)}
-        own = np.zeros(len(first), np.int64)
-        for code in np.argsort(first)[: np.count_nonzero(first < codes.size)]:
-            own[code] = place.setdefault(self.vocabulary[code], len(place))
+        for code in dict.fromkeys(codes[own < 0].tolist()):
+            self._own[code] = place.setdefault(self.vocabulary[code], len(place))
         self.categories = list(place)
-        return own[codes]
+        return self._own[codes]
 
     def space(self, final: bool = False) -> Space:
         """The space as the rows so far suggest it."""

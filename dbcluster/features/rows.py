@@ -11,7 +11,7 @@ import numpy as np
 from dbcluster.arrays import Bools, Floats, Ints
 from dbcluster.errors import ClusterError
 from dbcluster.features.space import Feature, number_names
-from dbcluster.jit import lean_kernel, read_only
+from dbcluster.jit import brief_kernel, lean_kernel, read_only
 
 LARGEST = 1e100  # squares of larger values, summed over a table, could overflow
 WIDE = 256  # the width assumed for a feature whose dimensions are not known beforehand
@@ -31,6 +31,10 @@ class Rows:
         fields = zip(*(vars(part).values() for part in parts), strict=True)
         joined: list[Any] = [None if arrays[0] is None else np.concatenate(arrays) for arrays in fields]
         return cls(*joined)
+
+    def copy(self) -> Rows:
+        copies: list[Any] = [None if array is None else array.copy("K") for array in vars(self).values()]
+        return Rows(*copies)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -55,7 +59,7 @@ class Batcher:
             yield from self.rest()
             rows = rows[missing:]
         if len(rows):
-            self._parts.append(rows[np.arange(len(rows))])  # a view would keep its whole array alive
+            self._parts.append(rows.copy())  # a view would keep its whole array alive
             self.waiting += len(rows)
 
     def rest(self) -> Iterator[Rows]:
@@ -78,9 +82,9 @@ def to_points(rows: Rows, metric: str, categories: int) -> Floats:
     if rows.codes is None:
         return rows.numbers
     width = rows.numbers.shape[1]
-    points = np.zeros((len(rows), width + categories))
+    points = np.zeros((len(rows), width + categories), rows.numbers.dtype if width else np.float32)
     points[:, :width] = rows.numbers
-    np.put_along_axis(points, width + rows.codes, 1.0, axis=1)
+    _mark(np.ascontiguousarray(rows.codes.T), width, points)
     return points
 
 
@@ -96,6 +100,13 @@ def finite_rows(numbers: Floats, features: Sequence[Feature]) -> Bools | None:
             f"±{LARGEST:g}. Rescale the column, or set such values to NULL."
         )
     return np.asarray(finite.all(axis=1))
+
+
+@brief_kernel
+def _mark(codes: Ints, first: int, points: Floats) -> None:
+    for i in range(len(points)):
+        for feature in range(len(codes)):
+            points[i, np.uint64(first + codes[feature, i])] = 1
 
 
 @lean_kernel

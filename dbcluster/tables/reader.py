@@ -1,5 +1,6 @@
 """From Arrow columns to Rows."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from dbcluster.features.space import Category, Feature
 from dbcluster.tables.buffers import PLAIN, side_by_side, values_of
 from dbcluster.tables.codes import Codes, distinct
 from dbcluster.tables.columns import Column, Selection, folded
+from dbcluster.tables.lookup import UNKNOWN, TextIndex
 from dbcluster.tables.text import TextNumbers
 
 Arrays = Mapping[str, pa.Array]  # by column name
@@ -44,6 +46,7 @@ class RowReader:
         self.vocabulary = Codes([*categories, *((name, UNSEEN) for name in names if frozen)])
         self._marks = {feature.name: feature.decimal_mark for feature in features} if from_model else {}
         self._texts: dict[str, TextNumbers] = {}
+        self._indexes: dict[str, TextIndex] = {}
         self._rows = 0
 
     @property
@@ -68,7 +71,7 @@ class RowReader:
         weight = self.selection.weight
         return Rows(
             side_by_side(blocks, len(array)),
-            np.column_stack(codes) if codes else None,
+            np.array(codes).T if codes else None,
             self._weights(weight, arrays[weight.name]) if weight else None,
         )
 
@@ -77,33 +80,38 @@ class RowReader:
         for text in self._texts.values():
             if not text.mostly_numbers:
                 raise ClusterError(
-                    f'"{text.name}" is read as numbers, but {text.present - text.numbers:,} of its values are '
-                    "other text. Use try_cast to keep only the numbers, or cast it to an ENUM for categories."
+                    f'"{text.name}" is read as numbers, but {text.present - text.numbers:,} of its values '
+                    "are other text. Use try_cast to keep only the numbers, or cast it to an ENUM for "
+                    "categories."
                 )
-        for name in {name for name, _ in self.vocabulary.values}:
-            if (values := self._values(name)) > max(self._rows / 2, 10) and not self._marks:
+        for name, values in Counter(name for name, _ in self.vocabulary.values).items():
+            if values > max(self._rows / 2, 10) and not self._marks:
                 raise ClusterError(
-                    f'"{name}" has {values:,} different values in {self._rows:,} rows, so it tells rows apart '
-                    "instead of grouping them. Leave it out of features."
+                    f'"{name}" has {values:,} different values in {self._rows:,} rows, so it tells rows '
+                    "apart instead of grouping them. Leave it out of features."
                 )
-
-    def _values(self, name: str) -> int:
-        return sum(owner == name for owner, _ in self.vocabulary.values)
 
     def _category_codes(self, name: str, array: pa.Array) -> Ints:
+        codes = (self._indexes.get(name) or self._index(name)).find(array)
+        if self._frozen or UNKNOWN not in codes:
+            return codes
         values, place = distinct(array)
-        categories = [(name, value) for value in values]
-        if self._frozen:
-            return self.vocabulary.look_up(categories, self.vocabulary.look_up([(name, UNSEEN)], -1)[0])[
-                place
-            ]
-        codes = self.vocabulary.learn(categories)
-        if self._values(name) > MAX_CATEGORY_VALUES:
+        codes = self.vocabulary.learn([(name, value) for value in values])
+        if len(self._codes_of(name)) > MAX_CATEGORY_VALUES:
             raise ClusterError(
                 f'"{name}" has over {MAX_CATEGORY_VALUES:,} different values, the limit for categories. '
                 "Leave it out of features, or group its rare values."
             )
+        self._index(name)
         return codes[place]
+
+    def _index(self, name: str) -> TextIndex:
+        codes = self._codes_of(name)
+        self._indexes[name] = TextIndex(codes, codes[UNSEEN] if self._frozen else UNKNOWN)
+        return self._indexes[name]
+
+    def _codes_of(self, name: str) -> dict[str | None, int]:
+        return {value: code for code, (owner, value) in enumerate(self.vocabulary.values) if owner == name}
 
     def _numbers(self, name: str, array: pa.Array) -> Floats:
         kind = array.type
@@ -127,7 +135,7 @@ class RowReader:
 
 
 def describe(selection: Selection, arrays: Arrays | None, final: bool) -> list[Feature] | None:
-    """The features as the first rows show them, or None if a column has had no value yet and more may come."""
+    """The features as the first rows show them, or None if a column has no value yet and more may come."""
     features = []
     for column in selection.features:
         array = arrays[column.name] if arrays else pa.nulls(0)

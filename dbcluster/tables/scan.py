@@ -17,6 +17,7 @@ from dbcluster.tables.reader import Arrays, RowReader, describe
 MAX_GROUPS = 100_000
 MAX_GROUP_CELLS = 2**27  # numbers held for all groups together: a gigabyte
 GROUPED_BATCHES = 4  # groups get larger batches, since each group in a batch costs a few calls
+TEXT_WIDTH = 4  # a category's text takes about the room of this many numbers
 LONGEST_WAIT = 2**20  # rows to hold while a column has shown no value
 
 # Takes a group's number and its rows, and returns how many numbers it now holds for that group.
@@ -43,8 +44,7 @@ class Scan:
         self.groups: Codes[Key] = groups or Codes([] if selection.group_by else [()])
         self.rows = 0
         self._places = places(selection, carried or selection.columns)
-        width = sum(1 if column.is_number else column.length or WIDE for column in selection.features)
-        self._batch = batch_size(width) * (GROUPED_BATCHES if selection.group_by else 1)
+        self._batch = self._batch_size()
         self._chunks: list[pa.StructArray] = []
         self._waiting = 0
         self._held: dict[int, int] = {}
@@ -62,6 +62,13 @@ class Scan:
         self._reader.check()
         return self._reader
 
+    def _batch_size(self) -> int:
+        if self._reader:
+            width = sum(feature.width or TEXT_WIDTH for feature in self._reader.declared)
+        else:
+            width = sum(1 if each.is_number else each.length or WIDE for each in self.selection.features)
+        return batch_size(width) * (GROUPED_BATCHES if self.selection.group_by else 1)
+
     def _flush(self, final: bool, last: bool = False) -> None:
         chunks = self._chunks
         if not self._reader:
@@ -69,6 +76,7 @@ class Scan:
                 self._batch *= 2
                 return
             self._reader = RowReader(self.selection, features)
+            self._batch = self._batch_size()
         self.rows += self._waiting
         self._chunks, self._waiting = [], 0
         self._background.wait()
