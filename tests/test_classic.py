@@ -7,10 +7,12 @@ import pytest
 from scipy.cluster.hierarchy import fcluster, is_valid_linkage, linkage
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
+from sklearn.datasets import make_circles
 from sklearn.metrics import adjusted_rand_score
 
 from dbcluster.clustering import classic
 from dbcluster.clustering.classic import chain, lloyd
+from dbcluster.clustering.classic.count import silhouettes
 from dbcluster.clustering.dendrogram import cut, merge_sizes
 from dbcluster.clustering.result import Request
 from dbcluster.errors import ClusterError
@@ -23,10 +25,10 @@ def run(method, rows, k=None, weights=None):
     return getattr(classic, method)(Summaries.of_rows(rows, weights), Request(k))
 
 
-def blobs(count, each=100, dimensions=2, seed=0):
+def blobs(count, each=100, dimensions=2, seed=0, apart=20):
     truth = np.repeat(np.arange(count), each)
     rows = np.random.default_rng(seed).normal(size=(len(truth), dimensions))
-    rows[:, :2] += 20 * np.column_stack(np.divmod(truth, int(np.ceil(np.sqrt(count)))))
+    rows[:, :2] += apart * np.column_stack(np.divmod(truth, int(np.ceil(np.sqrt(count)))))
     return rows, truth
 
 
@@ -111,7 +113,7 @@ def test_a_weight_acts_like_repeated_rows(method):
 
 
 @every_method
-@pytest.mark.parametrize(("count", "dimensions"), [(1, 2), (2, 2), (5, 2), (30, 2), (4, 10)])
+@pytest.mark.parametrize(("count", "dimensions"), [(2, 2), (5, 2), (30, 2), (4, 10)])
 def test_the_count_is_found_despite_outliers(method, count, dimensions):
     rows, truth = blobs(count, max(100, 1000 // count), dimensions)
     outliers = np.random.default_rng(6).normal(0, 300, (4, dimensions))
@@ -120,11 +122,38 @@ def test_the_count_is_found_despite_outliers(method, count, dimensions):
     assert labels.max() + 1 == count
 
 
-@every_method
-@pytest.mark.parametrize(("rows", "dimensions"), [(50, 2), (100, 2), (100, 1), (600, 1)])
-def test_chance_seldom_splits_a_small_blob(method, rows, dimensions):
-    blobs = np.random.default_rng(0).normal(size=(20, rows, dimensions))
-    assert sum(run(method, blob).labels.max() > 0 for blob in blobs) <= 2
+@pytest.mark.parametrize("method", ["ward", "kmeans", "average", "complete"])
+@pytest.mark.parametrize("count", [2, 4, 9])
+def test_touching_blobs_are_counted(method, count):
+    rows, truth = blobs(count, 300, apart=5)
+    labels = run(method, rows).labels
+    assert labels.max() + 1 == count
+    assert adjusted_rand_score(truth, labels) > 0.8
+
+
+@pytest.mark.parametrize("method", ["ward", "kmeans", "average", "complete"])
+@pytest.mark.parametrize("shape", [(12, 2), (100, 1), (2000, 2), (500, 10)])
+def test_one_blob_is_still_segmented(method, shape):
+    assert run(method, np.random.default_rng(0).normal(size=shape)).labels.max() > 0
+
+
+def test_single_linkage_keeps_rings_whole():
+    rows, truth = make_circles(1000, noise=0.02, factor=0.5, random_state=0)
+    assert adjusted_rand_score(truth, run("single", rows).labels) == 1
+
+
+def test_silhouettes_match_brute_force():
+    random = np.random.default_rng(8)
+    rows, labels = random.normal(size=(60, 3)), np.arange(60) % 4
+    rows[:, 0] += 2 * labels
+    expected = []
+    for cluster in labels // 3, np.array([0, 1, 1, 2])[labels], labels:
+        apart = np.sqrt([cdist(rows, rows[cluster == each], "sqeuclidean").mean(1) for each in set(cluster)])
+        own = apart[cluster, np.arange(60)] / np.sqrt(1 - 1 / np.bincount(cluster)[cluster])
+        apart[cluster, np.arange(60)] = np.inf
+        expected.append(np.mean((apart.min(0) - own) / np.maximum(apart.min(0), own)))
+    splits = np.array([[0, 3, 4], [0, 1, 3], [1, 2, 3]])
+    np.testing.assert_allclose(silhouettes(Summaries.of_rows(rows), labels, splits), expected)
 
 
 @every_method

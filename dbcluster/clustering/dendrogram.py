@@ -37,6 +37,14 @@ def node_totals(hierarchy: Hierarchy, of_parts: Floats) -> Floats:
     return totals
 
 
+def leaf_spans(hierarchy: Hierarchy) -> tuple[Ints, Ints]:
+    """Where each node's leaves start and end, in the order in which a dendrogram draws them."""
+    leaves = node_totals(hierarchy, np.ones(len(hierarchy.height) + 1))
+    start = np.zeros(len(leaves), np.int64)
+    _place(_children(hierarchy), leaves, start)
+    return start, start + leaves.astype(np.int64)
+
+
 def merge_sizes(hierarchy: Hierarchy, summaries: Summaries) -> tuple[Ints, Floats]:
     """The number of leaves and the weight of the rows under each merge."""
     parts = len(hierarchy.height) + 1
@@ -89,12 +97,9 @@ def _leaf_order(hierarchy: Hierarchy) -> tuple[Ints, Floats]:
 
     Any two leaves meet at the highest step between them.
     """
-    parts = len(hierarchy.height) + 1
-    children = _children(hierarchy)
-    position = np.zeros(2 * parts - 1, np.int64)
-    _place(children, node_totals(hierarchy, np.ones(parts)), position)
+    parts, position = len(hierarchy.height) + 1, leaf_spans(hierarchy)[0]
     step = np.zeros(parts)
-    step[position[children[:, 1]]] = hierarchy.height
+    step[position[_children(hierarchy)[:, 1]]] = hierarchy.height
     return np.argsort(position[:parts]), step
 
 

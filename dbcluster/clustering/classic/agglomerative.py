@@ -7,7 +7,14 @@ import numpy as np
 from dbcluster.arrays import Floats, Ints
 from dbcluster.clustering.classic.chain import chain_joins
 from dbcluster.clustering.classic.closest_pair import cure_joins, ward_joins
-from dbcluster.clustering.classic.count import DISTANCE_GAPS, SHAPE_GAPS, WARD_GAPS, Gaps, cut_at_gap
+from dbcluster.clustering.classic.count import (
+    CURE_GAP,
+    DISTANCE_GAP,
+    SINGLE_GAP,
+    WARD_GAP,
+    Gap,
+    choose_clusters,
+)
 from dbcluster.clustering.dendrogram import cut, from_joins
 from dbcluster.clustering.result import Clustering, Request
 from dbcluster.errors import ClusterError
@@ -24,13 +31,13 @@ def ward(summaries: Summaries, request: Request) -> Clustering:
     """Merge the two clusters whose union adds least to the SSE."""
     _check_size("ward", summaries, prunes=True)
     # A merge at height h adds h² / 2 to the SSE.
-    return _clustering(summaries, request, ward_joins(summaries), np.sqrt(2 * summaries.sse), WARD_GAPS)
+    return _clustering(summaries, request, ward_joins(summaries), np.sqrt(2 * summaries.sse), WARD_GAP)
 
 
 def single(summaries: Summaries, request: Request) -> Clustering:
     """Merge the two clusters with the closest pair of members."""
     _check_size("single", summaries)
-    return _clustering(summaries, request, spanning_joins(summaries.mean), summaries.diameter, SHAPE_GAPS)
+    return _clustering(summaries, request, spanning_joins(summaries.mean), summaries.diameter, SINGLE_GAP)
 
 
 def complete(summaries: Summaries, request: Request) -> Clustering:
@@ -48,7 +55,7 @@ def average(summaries: Summaries, request: Request) -> Clustering:
 def cure(summaries: Summaries, request: Request) -> Clustering:
     """Merge the two clusters with the closest pair of representatives (Guha, Rastogi and Shim 1998)."""
     _check_size("cure", summaries, prunes=True)
-    return _clustering(summaries, request, cure_joins(summaries), summaries.diameter, SHAPE_GAPS)
+    return _clustering(summaries, request, cure_joins(summaries), summaries.diameter, CURE_GAP)
 
 
 def _clustering(
@@ -56,11 +63,11 @@ def _clustering(
     request: Request,
     joins: tuple[Ints, Floats],
     inner_height: Floats,
-    gaps: Gaps = DISTANCE_GAPS,
+    gap: Gap = DISTANCE_GAP,
 ) -> Clustering:
     hierarchy = from_joins(*joins)
     if request.n_clusters is None:
-        return Clustering(cut_at_gap(hierarchy, summaries, inner_height, gaps), hierarchy)
+        return Clustering(choose_clusters(hierarchy, summaries, inner_height, gap), hierarchy)
     return Clustering(cut(hierarchy, request.n_clusters), hierarchy)
 
 

@@ -2,6 +2,7 @@
 
 A fixed number of the matrix's rows is cached and kept current by the Lance-Williams formulas. Any other
 row is computed from the cluster's members. Eviction (GreedyDual) spares the rows that cost most to compute.
+Complete linkage only compares distances, so it works on their squares.
 """
 
 from typing import NamedTuple
@@ -25,7 +26,7 @@ class _Clusters(NamedTuple):
     following: Ints  # the next member of its cluster, in a ring
     size: Ints  # of each cluster, in summaries
     mass: Floats  # of each cluster, in rows; 0 once merged away
-    scratch: Floats  # (2, summaries)
+    squared: Floats  # scratch
 
 
 class _Cache(NamedTuple):
@@ -51,18 +52,18 @@ def chain_joins(summaries: Summaries, *, farthest: bool) -> tuple[Ints, Floats]:
         np.arange(count),
         np.ones(count, np.int64),
         summaries.weight.copy(),
-        np.empty((2, count)),
+        np.zeros(count),
     )
     cache = _Cache(
         np.zeros((lines, count)), np.full(lines, -1), np.zeros(lines, np.int64), np.full(count, -1)
     )
     chain = _Chain(np.zeros(count, np.int64), np.full(count, np.inf), np.arange(count) == 0)
-    joins, height = np.empty((count - 1, 2), np.int64), np.empty(count - 1)
+    joins, height = np.empty((2, count - 1), np.int64), np.empty(count - 1)
     done = top = 0
     while done < count - 1:
         done, top = _follow(clusters, cache, chain, farthest, joins, height, done, top, SLICE_WORK)
     order = np.argsort(height, kind="stable")
-    return joins[order], height[order]
+    return joins.T[order].copy(), np.sqrt(height[order]) if farthest else height[order]
 
 
 @kernel
@@ -82,7 +83,9 @@ def _follow(
         end, before = chain.cluster[top], chain.cluster[max(top - 1, 0)]
         for cluster, spared in ((end, before), (before, end)):
             if cache.line[cluster] < 0:
-                _measure(clusters, cluster, farthest, cache.rows[_claim(cache, cluster, spared)])
+                _measure(
+                    clusters, joins[1, :done], cluster, farthest, cache.rows[_claim(cache, cluster, spared)]
+                )
                 work -= clusters.size[cluster] * clusters.columns.size
             cache.credit[cache.line[cluster]] = _least(cache.credit) + clusters.size[cluster]
         work -= len(height)
@@ -92,7 +95,7 @@ def _follow(
             top += 1
             chain.cluster[top], chain.link[top], chain.holds[nearest] = nearest, row[nearest], True
         else:
-            joins[done, 0], joins[done, 1], height[done] = before, end, chain.link[top]
+            joins[0, done], joins[1, done], height[done] = before, end, chain.link[top]
             _merge(clusters, cache, before, end, farthest)
             done += 1
             chain.holds[before] = top == 1  # an emptied chain starts again from the merged cluster
@@ -133,28 +136,33 @@ def _claim(cache: _Cache, cluster: int, spared: int) -> int:
 
 
 @inlined
-def _measure(clusters: _Clusters, cluster: int, farthest: bool, row: Floats) -> None:
-    """The distances from a cluster to all others: first to each summary, then gathered by owner."""
-    columns, weight, owner, following, size, mass, scratch = clusters
-    squared, to_summary = scratch[0], scratch[1]
-    for j in range(len(row)):
-        row[j] = to_summary[j] = squared[j] = 0.0
-    member = cluster
-    for _ in range(size[cluster]):
-        for k in range(len(columns)):
+def _measure(clusters: _Clusters, merged: Ints, cluster: int, farthest: bool, row: Floats) -> None:
+    """A cluster's distances to all others: first to each summary, then the `merged` go to their owners."""
+    columns, weight, owner, following, size, mass, squared = clusters
+    member, last = cluster, columns[len(columns) - 1]
+    for turn in range(size[cluster]):
+        for k in range(len(columns) - 1):
             column, own = columns[k], columns[k, member]
             for j in range(len(row)):
-                squared[j] += (column[j] - own) ** 2
-        share = weight[member] / mass[cluster]
-        for j in range(len(row)):
-            distance, squared[j] = np.sqrt(squared[j]), 0.0
-            to_summary[j] = max(to_summary[j], distance) if farthest else to_summary[j] + share * distance
+                squared[j] = (squared[j] if k else 0.0) + (column[j] - own) ** 2
+        share, own = weight[member] / mass[cluster], last[member]
+        if farthest:
+            for j in range(len(row)):
+                row[j] = max(row[j] if turn else 0.0, squared[j] + (last[j] - own) ** 2)
+        else:
+            for j in range(len(row)):
+                row[j] = (row[j] if turn else 0.0) + share * weight[j] * np.sqrt(
+                    squared[j] + (last[j] - own) ** 2
+                )
         member = following[member]
-    for j in range(len(row)):
-        to = np.uint64(owner[j])
-        row[to] = max(row[to], to_summary[j]) if farthest else row[to] + weight[j] * to_summary[j]
-    for j in range(len(row)):
-        row[j] = np.inf if mass[j] == 0 else row[j] if farthest else row[j] / mass[j]
+    for i in range(len(merged)):
+        gone = np.uint64(merged[i])
+        to = np.uint64(owner[gone])
+        row[to] = max(row[to], row[gone]) if farthest else row[to] + row[gone]
+        row[gone] = np.inf
+    if not farthest:
+        for j in range(len(row)):
+            row[j] /= mass[j]
     row[cluster] = np.inf
 
 

@@ -1,79 +1,93 @@
-"""The number of clusters, read from the gaps between merge heights."""
+"""The number of clusters: at a plain gap between merge heights, or else where the silhouette is best."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from dbcluster.arrays import Floats, Ints
-from dbcluster.clustering.dendrogram import cut, node_totals
+from dbcluster.clustering.dendrogram import leaf_spans, node_totals
 from dbcluster.clustering.result import Hierarchy
+from dbcluster.jit import lean_kernel
 from dbcluster.spatial.neighbors import nearest_of
 from dbcluster.summaries import Summaries
 
 FEW_SUMMARIES = 16  # so few may each be a cluster; among more, the lowest merges are chance
+MOST_SPLITS = 255  # that the silhouette tries
 
 
-VALLEY = 2.5  # standard errors by which the rows must thin out between two clusters
-VALLEY_STEPS = 4  # bins from one centroid to the other
+class Gap(NamedTuple):
+    """A gap is the ratio of a merge's height to that of the merge below it."""
+
+    plain: float
+    ample: float = 1.0  # gaps of this many times a plain one count as equally wide, and the lowest wins
 
 
-class Gaps(NamedTuple):
-    """Ratios of a merge's height to that of the merge below it."""
-
-    weak: float  # seldom reached inside one large round blob
-    plain: float  # well above what halving an even line of rows gives
-    convex: bool = True  # whether the method's clusters lie around their centroids
+SINGLE_GAP = Gap(1.4, 2)  # closest members stay close as clusters grow, but a dense core makes a low gap
+CURE_GAP = Gap(1.4)
+DISTANCE_GAP = Gap(2.2)  # halving an even line of rows gives 2
+WARD_GAP = Gap(3.0)  # heights grow with size as well: the line gives √8
 
 
-SHAPE_GAPS = Gaps(1.6, 3.0, convex=False)
-DISTANCE_GAPS = Gaps(1.6, 3.0)  # the line gives 2
-WARD_GAPS = Gaps(2.0, 5.0)  # heights grow with size as well: the line gives √8
-
-
-def cut_at_gap(hierarchy: Hierarchy, summaries: Summaries, inner_height: Floats, gaps: Gaps) -> Ints:
-    """Labels from the lowest plain gap, or else the widest weak one, or else one cluster.
+def choose_clusters(hierarchy: Hierarchy, summaries: Summaries, inner_height: Floats, gap: Gap) -> Ints:
+    """Labels from undoing the highest merges of two sizeable clusters. Outliers so make no clusters.
 
     The leaves are single summaries, and `inner_height` is how high the merges hidden in each may be.
-    Only merges of two sizeable clusters count, so that outliers make no gaps.
     """
     sizeable = np.sqrt(summaries.weight.sum()) / 2
     sides = node_totals(hierarchy, summaries.weight)[hierarchy.children]
-    merges = np.flatnonzero(sides.min(axis=1) >= sizeable)
+    merges = np.flatnonzero((sides.min(axis=1) >= sizeable) & (hierarchy.height > 0))
+    if not len(merges):
+        return np.zeros(len(summaries), np.int64)
     floor = max(inner_height.max(), _forming_height(hierarchy, sides, sizeable))
     if len(summaries) > FEW_SUMMARIES:
         floor = max(floor, np.quantile(hierarchy.height, 0.25))
+    # Chance makes far wider gaps on a line, and somewhat wider ones among few rows.
+    plain = 3 * max(gap.plain, DISTANCE_GAP.plain) if summaries.dimensions == 1 else gap.plain
+    plain *= 1 + 4 / np.sqrt(summaries.weight.sum())
     height = hierarchy.height[merges]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        gap = np.nan_to_num(height / np.maximum(np.r_[0, height[:-1]], floor))
-    on_a_line = summaries.dimensions == 1  # where chance makes far wider gaps
-    for place in np.argsort(-np.minimum(gap, gaps.plain), kind="stable")[
-        : np.count_nonzero(gap >= gaps.weak)
-    ]:
-        count = len(summaries) - merges[place]
-        labels = cut(hierarchy, count)
-        if gaps.convex or on_a_line:
-            beyond_chance = gap[place] >= gaps.plain * (1 + 2 * on_a_line)
-        else:
-            beyond_chance = gap[place] >= gaps.weak * (1 + 4 / np.sqrt(summaries.weight.sum()))
-        if beyond_chance or _has_valley(summaries, labels, cut(hierarchy, count - 1)):
-            return _adopt_strays(labels, summaries, sizeable)
-    return np.zeros(len(summaries), np.int64)
+    below = np.maximum(np.r_[0, height[:-1]], floor)
+    with np.errstate(divide="ignore"):
+        width = np.minimum(height / below / plain, gap.ample)
+    if width.max() >= 1:
+        splits = len(merges) - width.argmax()
+    else:
+        splits = 1 + silhouettes(summaries, *_undo(hierarchy, summaries, merges[-MOST_SPLITS:])).argmax()
+    return _undo(hierarchy, summaries, merges[-splits:])[0]
 
 
-def _has_valley(summaries: Summaries, before: Ints, after: Ints) -> bool:
-    """Whether the rows thin out on the line between the two clusters that one merge joins."""
-    clusters = summaries.pooled(before)
-    joined_as = after[np.unique(before, return_index=True)[1]]
-    one, other = np.flatnonzero(joined_as == np.bincount(joined_as).argmax())
-    members, axis = summaries[after == joined_as[one]], clusters.mean[other] - clusters.mean[one]
-    if not axis.any():
-        return False
-    along = (members.mean - clusters.mean[one]) @ axis / (axis @ axis)
-    bins = np.round(VALLEY_STEPS * along.clip(-1, 2)).astype(np.int64) + VALLEY_STEPS
-    weight = np.bincount(bins, members.weight, 3 * VALLEY_STEPS + 1)
-    lowest = VALLEY_STEPS + 1 + weight[VALLEY_STEPS + 1 : 2 * VALLEY_STEPS].argmin()
-    peak = min(weight[:lowest].max(), weight[lowest + 1 :].max())
-    return bool(peak - weight[lowest] > VALLEY * np.sqrt(peak + weight[lowest]))
+def silhouettes(summaries: Summaries, labels: Ints, splits: Ints) -> Floats:
+    """The rows' mean silhouette after each split, with root mean square distances, which summaries give.
+
+    A split (low, middle, high) parts the labels from low to middle - 1 from those up to high - 1.
+    """
+    clusters, radius, found = summaries.pooled(labels), summaries.radius, []
+    own, other = np.full((2, len(summaries)), np.inf)
+    for low, middle, high in splits.tolist():
+        halves = clusters[low:high].pooled(np.arange(low, high) >= middle)
+        half = np.where((low <= labels) & (labels < high), labels >= middle, -1)
+        sizes, centres, reach = halves.weight, halves.mean, halves.radius
+        found.append(_meet(summaries.weight, summaries.mean, radius, half, sizes, centres, reach, own, other))
+    return np.array(found) / summaries.weight.sum()
+
+
+def _undo(hierarchy: Hierarchy, summaries: Summaries, merges: Ints) -> tuple[Ints, Ints]:
+    """The labels once these merges are undone, and each one's split of the labels, from the top down.
+
+    A summary that joined in between two of the merges takes the label of the nearest that did not.
+    """
+    start, end = leaf_spans(hierarchy)
+    sides = hierarchy.children[merges[::-1]]
+    borders = np.sort(start[sides[:, 1]])
+    first, last = np.searchsorted(borders, start[sides], "right"), np.searchsorted(borders, end[sides])
+    whole = np.empty(len(merges) + 1, np.int64)
+    whole[first[first == last]] = sides[first == last]
+    place = start[: len(summaries)]
+    labels = np.searchsorted(borders, place, "right")
+    stray = (place < start[whole][labels]) | (place >= end[whole][labels])
+    if stray.any():
+        nearest = nearest_of(summaries.mean[~stray], summaries.mean[stray], np.ones(summaries.dimensions))
+        labels[stray] = labels[~stray][nearest]
+    return labels, np.column_stack([first, last[:, 1] + 1])
 
 
 def _forming_height(hierarchy: Hierarchy, sides: Floats, sizeable: float) -> float:
@@ -83,10 +97,32 @@ def _forming_height(hierarchy: Hierarchy, sides: Floats, sizeable: float) -> flo
     return float(hierarchy.height[outside_before > sides[-1:].sum() / 2].max(initial=0))
 
 
-def _adopt_strays(labels: Ints, summaries: Summaries, sizeable: float) -> Ints:
-    """Give each summary of a small cluster the label of the nearest summary in a sizeable one."""
-    stray = np.bincount(labels, summaries.weight)[labels] < sizeable
-    if stray.any():
-        nearest = nearest_of(summaries.mean[~stray], summaries.mean[stray], np.ones(summaries.dimensions))
-        labels[stray] = labels[~stray][nearest]
-    return np.unique(labels, return_inverse=True)[1]
+@lean_kernel
+def _meet(
+    weight: Floats,
+    mean: Floats,
+    radius: Floats,
+    half: Ints,
+    sizes: Floats,
+    centres: Floats,
+    reach: Floats,
+    own: Floats,
+    other: Floats,
+) -> float:
+    """Update each summary's distance to its own and to the nearest other cluster, and sum the silhouettes.
+
+    No cluster is nearer than both of its halves, so the one that was split need not be forgotten.
+    """
+    total = 0.0
+    for i in range(len(mean)):
+        for side in range(2):
+            squared = radius[i] ** 2 + reach[side] ** 2
+            for k in range(mean.shape[1]):
+                squared += (mean[i, k] - centres[side, k]) ** 2
+            if half[i] == side:
+                own[i] = np.sqrt(squared * sizes[side] / (sizes[side] - 1))
+            elif squared < other[i] ** 2:
+                other[i] = np.sqrt(squared)
+        if own[i] < np.inf and own[i] != other[i]:  # a row that is alone scores 0
+            total += weight[i] * (other[i] - own[i]) / max(own[i], other[i])
+    return total
