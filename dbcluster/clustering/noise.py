@@ -2,14 +2,36 @@
 
 import numpy as np
 
-from dbcluster.arrays import Bools, Ints
-from dbcluster.clustering.chameleon.graph import neighborhoods
+from dbcluster.arrays import Bools, Floats, Ints
+from dbcluster.clustering.chameleon.graph import Neighborhoods, neighborhoods
 from dbcluster.summaries import Summaries
 
-SPARSER = 1.7  # background rows lie this many times further apart than their cluster's
+SPARSER = 0.43  # the log of how much further apart background rows lie than their cluster's: about 1.5 times
+DEVIATIONS = 2.0  # a peaked cluster keeps its slopes: its own rows vary by this many deviations
+ROUNDS = 5  # each widens a cluster's body, from its denser half outwards
+NEIGHBORS_SAY = 0.8  # a summary's own closeness alone would mark every chance hole and every rim
+SCATTERED = 10.0  # a cluster whose rows lie this many times further apart than most rows is background
+SCATTERED_SHARE = 0.05  # unless it holds more of the rows than this
 
 
 def background(summaries: Summaries, labels: Ints) -> Bools:
-    closeness = neighborhoods(summaries).closeness
-    usual = np.bincount(labels, summaries.weight * closeness) / np.bincount(labels, summaries.weight)
-    return closeness < usual[labels] - np.log(SPARSER)
+    mass, closeness = summaries.weight, _smoothed(neighborhoods(summaries))
+
+    def mean(values: Floats, weight: Floats) -> Floats:
+        return (np.bincount(labels, weight * values) / np.bincount(labels, weight).clip(1e-300))[labels]
+
+    usual = mean(closeness, mass)
+    body = closeness >= usual - 1e-9
+    for _ in range(ROUNDS):
+        usual = mean(closeness, mass * body)
+        deviation = np.sqrt(mean((closeness - usual) ** 2, mass * body))
+        body = closeness > usual - np.maximum(SPARSER, DEVIATIONS * deviation)
+    small = np.bincount(labels, mass)[labels] < SCATTERED_SHARE * mass.sum()
+    return ~body | (small & (usual < np.average(usual, weights=mass) - np.log(SCATTERED)))
+
+
+def _smoothed(around: Neighborhoods) -> Floats:
+    start, target, weight = around.graph
+    say = around.votes * weight**0.25  # nearly even, except across gaps
+    nearby = np.add.reduceat(say * around.closeness[target], start[:-1]) / np.add.reduceat(say, start[:-1])
+    return around.closeness + NEIGHBORS_SAY * (nearby - around.closeness)

@@ -6,29 +6,32 @@ from dbcluster.arrays import Floats, Ints
 from dbcluster.clustering.chameleon.graph import Graph, Neighborhoods
 from dbcluster.clustering.chameleon.partition import contracted, partition, refine
 
-COARSEST = 24  # vertices; few enough for a dense eigenvector
+COARSEST = 48  # vertices; few enough for a dense eigenvector
 LEAST_HALF = 0.25  # of the rows, as in Karypis, Han and Kumar
 
 
 def bisection(around: Neighborhoods, vertices: Ints) -> tuple[float, float]:
     """The weight of the cut edges, and their number in rows. Both are 0 if there is nothing to cut."""
     start, target, weight = around.graph
+    start = start.astype(np.int64)
     vertices = np.sort(vertices)
     count, degree = len(vertices), start[vertices + 1] - start[vertices]
     source = np.repeat(np.arange(count), degree)
     edge = np.arange(len(source)) + (start[vertices] - degree.cumsum() + degree)[source]
-    place = np.full(len(start), -1, np.int32)
+    place = np.full(len(start), count, np.uint32)
     place[vertices] = np.arange(count)
-    inside = place[target[edge]] >= 0
+    inside = place[target[edge]] < count
     source, edge = source[inside], edge[inside]
     if not len(edge):
         return 0.0, 0.0
-    graph = Graph(np.searchsorted(source, np.arange(count + 1)), place[target[edge]], weight[edge])
+    graph = Graph(
+        np.searchsorted(source, np.arange(count + 1)).astype(np.uint32), place[target[edge]], weight[edge]
+    )
     mass = around.mass[vertices]
     group = partition(graph, mass, np.bincount(source, graph.weight, count), COARSEST, gaps=False)
     groups = int(group.max()) + 1
     side = _spectral_halves(contracted(graph, group, groups), np.bincount(group, mass))[group]
-    refine(graph, mass, side)
+    refine(graph, mass, side, LEAST_HALF * mass.sum())
     cut = side[source] < side[graph.target]
     rows = around.votes[edge] * np.sqrt(mass[source] * mass[graph.target])
     return float(graph.weight[cut].sum()), float(rows[cut].sum())

@@ -5,12 +5,16 @@ import numpy as np
 from dbcluster.arrays import Bools, Floats
 from dbcluster.clustering.chameleon.evidence import Evidence
 from dbcluster.clustering.chameleon.graph import LEAST_GROUP
+from dbcluster.clustering.chameleon.merge import Tree
 
 CROWD = 3  # past this many clusters, another piece of their size is likely to be one more
-DISCOVERY = 0.82  # the evidence that such a piece gains, for each factor e in the number of clusters
-SIZE = 0.279  # with n_clusters given, the weight of a piece's log share beside its evidence
-PLAINER = 0.276  # and of the log of evidence that is more than enough
-STRAYS = 0.638  # and the handicap of a piece that is too small to be a cluster by itself
+DISCOVERY = 0.87  # the evidence that such a piece gains, for each factor e in the number of clusters
+MOST_LIKELY = 2.5  # or a thousand clusters would vouch for any piece
+SIZE = 0.624  # with n_clusters given, the weight of a piece's log share beside its evidence
+PLAINER = 0.496  # and of the log of evidence that is more than enough
+HEIGHT = 0.57
+HIGHEST = 8.467
+STRAYS = 0.55  # and the handicap of a piece that is too small to be a cluster by itself
 
 
 def evident(evidence: Evidence, rows: float) -> Bools:
@@ -18,15 +22,17 @@ def evident(evidence: Evidence, rows: float) -> Bools:
     strength = np.where(_strays(evidence.share, rows), -np.inf, evidence.strength)
     undone, before = strength > 0, CROWD
     while (count := 1 + np.count_nonzero(undone)) > before:
-        likely = np.log(count / CROWD) - np.abs(np.log(evidence.share * count))
+        likely = min(np.log(count / CROWD), MOST_LIKELY) - np.abs(np.log(evidence.share * count))
         undone, before = undone | (strength + DISCOVERY * likely > 0), count
     return undone
 
 
-def strongest(evidence: Evidence, rows: float, n_clusters: int) -> Bools:
+def strongest(tree: Tree, evidence: Evidence, rows: float, n_clusters: int) -> Bools:
     """Size counts beside evidence, so that a few far rows do not take one of the clusters asked for."""
     strength, share, _ = evidence
     rank = np.minimum(strength, 0) + PLAINER * np.log1p(np.maximum(strength, 0)) + SIZE * np.log(share)
+    linked = len(tree.links)
+    rank[:linked] -= HEIGHT * np.maximum(HIGHEST - tree.height[:linked], 0)
     return highest(rank - STRAYS * _strays(share, rows), n_clusters)
 
 

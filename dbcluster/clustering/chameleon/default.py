@@ -24,7 +24,7 @@ def chameleon(summaries: Summaries, request: Request, *, mutual: bool = False) -
         parts = split(around, most, request.n_clusters)
         tree, evidence = _merged(summaries, around, parts)
         if request.n_clusters:
-            return clustering(around, parts, tree, strongest(evidence, rows, request.n_clusters))
+            return clustering(around, parts, tree, strongest(tree, evidence, rows, request.n_clusters))
         undone = evident(evidence, rows)
         if np.count_nonzero(undone) * CROWDED < most or len(parts.totals) < most:
             return clustering(around, parts, tree, undone)

@@ -28,26 +28,28 @@ from dbcluster.clustering.chameleon.parts import (
 from dbcluster.jit import inlined, lean_kernel
 
 # For a split, beside a neck, whose weight is 1:
-STANDS_OUT = 0.519
-VALLEY = 3.651  # rows lie further apart at the border than on either side
-PEAK = 0.339  # a peaked cluster's top is above its mean, by this many of its deviations in closeness
-CONTRAST = 3.93  # the sides differ in density
-LONG_BORDER = 1.014  # a long border is no chance dent
+STANDS_OUT = 0.58
+VALLEY = 3.8  # rows lie further apart at the border than on either side
+PEAK = 0.4  # a peaked cluster's top is above its mean, by this many of its deviations in closeness
+CONTRAST = 4.3  # the sides differ in density
+LONG_BORDER = 1.35  # a long border is no chance dent
 REGULAR = 1.576  # evenly spaced rows leave no chance gaps
 # Against it:
-THIN = 6.307  # curves break by chance, and many dimensions blur real borders
-FEW = 14.892  # over the root of the smaller side's witnesses: the sampling error
-MANY_TRIES = 0.432  # times the log of all witnesses: more rows offer more chance dents
-PRIOR = 3.13
+THIN = 7.0  # curves break by chance, and many dimensions blur real borders
+FEW = 18.0  # over the root of the smaller side's witnesses: the sampling error
+MANY_TRIES = 0.53  # times the log of all witnesses: more rows offer more chance dents
+PRIOR = 3.6
 
 BALANCED = 0.35  # a merge of sides in at least this ratio shows how wide the merged cluster is
-NARROWEST = 0.295  # the overlap across a curve, below which a border is not narrower, only luckier
-PART_WIDTH = 0.176  # times the root of a part's witnesses: the overlap across it
-PART_HEIGHT = 1.135
+NARROWEST = 0.2  # the overlap across a curve, below which a border is not narrower, only luckier
+PART_WIDTH = 0.17  # times the root of a part's witnesses: the overlap across it
+PART_HEIGHT = 1.15
 TUBE = (
     153.005  # witnesses for each unit of width, from which a cluster is long however many dimensions it has
 )
-TUBE_RISE = 0.262
+TUBE_RISE = 0.38
+NARROWING = 0.45
+STEEP = 0.45
 SURFACE = 0.45  # the thinness of a flat patch
 
 STEP = 13.653  # a step in density between two even sides counts apart from all the above
@@ -135,7 +137,9 @@ def _weigh(
         found = (
             np.log((min(width[a], width[b]) + NARROWEST) / (overlap + NARROWEST))
             + STANDS_OUT * (level - min(inner[a], inner[b]))
-            + VALLEY * (valley + PEAK * evenest) * (contact + 0.3) ** 0.25
+            + VALLEY
+            * (valley * (SURFACE / max(thinness, 0.05)) ** STEEP + PEAK * evenest)
+            * (contact + 0.3) ** 0.25
             + CONTRAST * min(abs(contrast), 0.7)
             + LONG_BORDER * min(contact * error, 1.0)
             + STEP * max(step, 0.0)
@@ -145,6 +149,7 @@ def _weigh(
         )
         strength[merge] = max(found, np.log(contact / overlap) - GAP_BAR)
         balance = min(totals[b, ROWS] / totals[a, ROWS] / BALANCED, 1.0)
-        width[parts + merge] = width[a] + balance * (overlap - width[a])
+        change = balance * (overlap - width[a])
+        width[parts + merge] = width[a] + (change if change > 0 else NARROWING * change)
         inner[parts + merge] = inner[a] + balance * max(level - inner[a], 0.0)
     return stepped

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbcluster.arrays import Floats, Ints
+from dbcluster.arrays import Bools, Floats, Ints
 from dbcluster.jit import lean_kernel
 from dbcluster.spatial.neighbors import nearest_neighbors
 from dbcluster.summaries import Summaries
@@ -23,7 +23,10 @@ NEAREST = 1e-3  # of the typical spacing: nearer summaries would have unbounded 
 
 
 class Graph(NamedTuple):
-    """Vertex v's edges are start[v] to start[v + 1]. Each edge is listed from both ends."""
+    """Vertex v's edges are start[v] to start[v + 1]. Each edge is listed from both ends.
+
+    The indices are unsigned, which spares every look-up numba's test for a negative one.
+    """
 
     start: Ints
     target: Ints
@@ -59,9 +62,9 @@ def neighborhoods(
     overlap = np.empty(index.shape)
     _overlap(distance, index, unit, dimension, mass, reach, overlap, rough, closeness)
 
-    start, both = np.zeros(count + 2, np.int64), np.empty(index.shape, np.bool_)
+    start, both = np.zeros(count + 2, np.uint32), np.empty(index.shape, np.bool_)
     edges = _count_edges(index, both, start)
-    target, weight, votes = np.empty(edges, np.int32), np.empty(edges), np.empty(edges, np.float32)
+    target, weight, votes = np.empty(edges, np.uint32), np.empty(edges), np.empty(edges, np.float32)
     _list_edges(
         index, both, overlap, np.sqrt(mass / reach), 1e-6 if mutual else 0.5, start, target, weight, votes
     )
@@ -80,11 +83,14 @@ def _neighbors(summaries: Summaries, n_neighbors: int | None) -> tuple[Floats, I
     def search(widening: int) -> tuple[Floats, Ints, int, Floats]:
         k = min(n_neighbors or max(usual, min(usual * widening, count // 8)), count - 1)
         distance, index = nearest_neighbors(summaries.mean, k)
+        index = index.astype(np.uint32)
         probes = np.sort(distance[:: 1 + count // PROBES], axis=0)
         profile = probes[len(probes) // 2]
         return distance, index, k, np.maximum(profile, NEAREST * profile[-1] or distance.max() or 1.0)
 
     distance, index, k, profile = search(MOST_WIDENING if summaries.dimensions == 1 else 1)
+    if count <= FEW_POINTS and summaries.weight.min() >= LEAST_GROUP:
+        return distance, index, 1, profile
     jumps = np.flatnonzero(profile[1:] > JUMP * profile[:-1])
     if n_neighbors or not len(jumps) or summaries.dimensions == 1:
         return distance, index, k, profile
@@ -158,14 +164,14 @@ def _overlap(
 
 
 @lean_kernel
-def _count_edges(index: Ints, both: Floats, start: Ints) -> int:
+def _count_edges(index: Ints, both: Bools, start: Ints) -> int:
     """Leaves vertex v's first edge in start[v + 1], from where listing its edges moves it on."""
     for i in range(len(index)):
         start[i + 2] += index.shape[1]
         for rank in range(index.shape[1]):
             j, found = index[i, rank], 0
             for other in range(index.shape[1]):
-                found += index[j, other] == i
+                found += index[j, other] == np.uint32(i)
             both[i, rank] = found > 0
             start[j + 2] += 1 - found
     for i in range(2, len(start)):
@@ -176,7 +182,7 @@ def _count_edges(index: Ints, both: Floats, start: Ints) -> int:
 @lean_kernel
 def _list_edges(
     index: Ints,
-    both: Floats,
+    both: Bools,
     overlap: Floats,
     pull: Floats,
     one_way: float,

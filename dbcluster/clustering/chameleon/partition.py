@@ -6,7 +6,7 @@ from dbcluster.arrays import Floats, Ints
 from dbcluster.clustering.chameleon.graph import Graph
 from dbcluster.jit import lean_kernel
 
-SHRINK = 2.0  # the factor by which each level has fewer vertices
+SHRINK = 3.0  # the factor by which each level has fewer vertices
 WEAK = 0.003  # an edge with less than this share of the volume at both of its ends spans a gap
 SWEEPS = 2  # a third round of moves changes next to nothing
 
@@ -32,16 +32,17 @@ def partition(graph: Graph, size: Floats, volume: Floats, parts: int, gaps: bool
     return part
 
 
-def refine(graph: Graph, size: Floats, part: Ints) -> None:
-    """Move vertices to the part that they are most linked to. No part loses over half its size."""
-    spare = np.bincount(part, size) / 2
+def refine(graph: Graph, size: Floats, part: Ints, least: float = 0.0) -> None:
+    """Move vertices to the part that they are most linked to. Parts keep `least`, or else half their size."""
+    held = np.bincount(part, size)
+    spare = held - least if least else held / 2
     _move(*graph, size, spare, np.zeros(len(spare)), part)
 
 
 def contracted(graph: Graph, group: Ints, groups: int) -> Graph:
     """The graph between the groups."""
     start, target, weight = (
-        np.zeros(groups + 1, np.int64),
+        np.zeros(groups + 1, np.uint32),
         np.empty_like(graph.target),
         np.empty_like(graph.weight),
     )
