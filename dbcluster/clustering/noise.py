@@ -7,11 +7,10 @@ from dbcluster.clustering.chameleon.graph import Neighborhoods, neighborhoods
 from dbcluster.summaries import Summaries
 
 SPARSER = 0.43  # the log of how much further apart background rows lie than their cluster's: about 1.5 times
-DEVIATIONS = 2.0  # a peaked cluster keeps its slopes: its own rows vary by this many deviations
-ROUNDS = 5  # each widens a cluster's body, from its denser half outwards
+DEVIATIONS = 2.5  # a peaked cluster keeps its slopes: its own rows vary by this many deviations
+ROUNDS = 7  # each widens a cluster's body, from its denser half outwards
 NEIGHBORS_SAY = 0.8  # a summary's own closeness alone would mark every chance hole and every rim
-SCATTERED = 10.0  # a cluster whose rows lie this many times further apart than most rows is background
-SCATTERED_SHARE = 0.05  # unless it holds more of the rows than this
+SCATTERED_SHARE = 0.2  # a cluster under this share that is sparse and surrounds the others is background too
 
 
 def background(summaries: Summaries, labels: Ints) -> Bools:
@@ -26,8 +25,9 @@ def background(summaries: Summaries, labels: Ints) -> Bools:
         usual = mean(closeness, mass * body)
         deviation = np.sqrt(mean((closeness - usual) ** 2, mass * body))
         body = closeness > usual - np.maximum(SPARSER, DEVIATIONS * deviation)
-    small = np.bincount(labels, mass)[labels] < SCATTERED_SHARE * mass.sum()
-    return ~body | (small & (usual < np.average(usual, weights=mass) - np.log(SCATTERED)))
+    clusters = summaries.pooled(labels)
+    surrounds = (clusters.weight < SCATTERED_SHARE * mass.sum()) & (clusters.radius > clusters.total().radius)
+    return ~body | (surrounds[labels] & (usual < np.average(usual, weights=mass) - SPARSER))
 
 
 def _smoothed(around: Neighborhoods) -> Floats:

@@ -8,6 +8,8 @@ from dbcluster.jit import lean_kernel
 
 ROUNDS = 12  # a border moves about one neighbourhood in each
 FIT = 2.0  # the weight of how well a summary's density fits a cluster, beside its neighbours' votes
+MOST_FIT = 3.0  # however good, a fit must not carry a summary across a gap
+MOST_SAY = 2.0  # nor must the votes of much denser neighbours
 DISTINCT = 2.0  # densities tell clusters apart once their squared difference is this many variances
 LEAST_VARIANCE = 0.01  # of closeness: its error, which even a perfectly even cluster has
 
@@ -49,7 +51,9 @@ def _settle(
             if not foreign or spare[home] < mass[v]:
                 continue
             for edge in range(start[v], start[v + 1]):
-                pull[labels[target[edge]]] += np.sqrt(weight[edge]) * say[target[edge]]
+                pull[labels[target[edge]]] += np.sqrt(weight[edge]) * min(
+                    say[target[edge]], MOST_SAY * say[v]
+                )
             best, staying = 0.0, pull[home]
             for edge in range(start[v], start[v + 1]):
                 other = labels[target[edge]]
@@ -57,7 +61,7 @@ def _settle(
                     gain = np.log(pull[other] / staying)
                     step, scatter = mean[other] - mean[home], variance[other] + variance[home]
                     if step * step > DISTINCT * scatter:
-                        gain += FIT * step * (closeness[v] - mean[home] - step / 2) / scatter
+                        gain += min(FIT * step * (closeness[v] - mean[home] - step / 2) / scatter, MOST_FIT)
                     if gain > best:
                         best, labels[v] = gain, other
                 pull[other] = 0.0

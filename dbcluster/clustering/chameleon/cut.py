@@ -8,7 +8,7 @@ from dbcluster.clustering.chameleon.graph import LEAST_GROUP
 from dbcluster.clustering.chameleon.merge import Tree
 
 CROWD = 3  # past this many clusters, another piece of their size is likely to be one more
-DISCOVERY = 0.87  # the evidence that such a piece gains, for each factor e in the number of clusters
+DISCOVERY = 1.045  # the evidence that such a piece gains, for each factor e in the number of clusters
 MOST_LIKELY = 2.5  # or a thousand clusters would vouch for any piece
 SIZE = 0.624  # with n_clusters given, the weight of a piece's log share beside its evidence
 PLAINER = 0.496  # and of the log of evidence that is more than enough

@@ -28,28 +28,25 @@ from dbcluster.clustering.chameleon.parts import (
 from dbcluster.jit import inlined, lean_kernel
 
 # For a split, beside a neck, whose weight is 1:
-STANDS_OUT = 0.58
-VALLEY = 3.8  # rows lie further apart at the border than on either side
-PEAK = 0.4  # a peaked cluster's top is above its mean, by this many of its deviations in closeness
-CONTRAST = 4.3  # the sides differ in density
-LONG_BORDER = 1.35  # a long border is no chance dent
-REGULAR = 1.576  # evenly spaced rows leave no chance gaps
+STANDS_OUT = 0.573
+VALLEY = 3.394  # rows lie further apart at the border than on either side
+PEAK = 0.424  # a peaked cluster's top is above its mean, by this many of its deviations in closeness
+CONTRAST = 4.313  # the sides differ in density
+LONG_BORDER = 1.487  # a long border is no chance dent
+REGULAR = 1.928  # evenly spaced rows leave no chance gaps
 # Against it:
-THIN = 7.0  # curves break by chance, and many dimensions blur real borders
-FEW = 18.0  # over the root of the smaller side's witnesses: the sampling error
-MANY_TRIES = 0.53  # times the log of all witnesses: more rows offer more chance dents
-PRIOR = 3.6
+THIN = 7.109  # curves break by chance, and many dimensions blur real borders
+FEW = 20.417  # over the root of the smaller side's witnesses: the sampling error
+MANY_TRIES = 0.601  # times the log of all witnesses: more rows offer more chance dents
+PRIOR = 4.566
 
 BALANCED = 0.35  # a merge of sides in at least this ratio shows how wide the merged cluster is
 NARROWEST = 0.2  # the overlap across a curve, below which a border is not narrower, only luckier
-PART_WIDTH = 0.17  # times the root of a part's witnesses: the overlap across it
+PART_WIDTH = 0.071  # times the root of a part's witnesses: the overlap across it
 PART_HEIGHT = 1.15
-TUBE = (
-    153.005  # witnesses for each unit of width, from which a cluster is long however many dimensions it has
-)
-TUBE_RISE = 0.38
-NARROWING = 0.45
-STEEP = 0.45
+LONG = 0.777
+NARROWING = 0.437
+STEEP = 0.357
 SURFACE = 0.45  # the thinness of a flat patch
 
 STEP = 13.653  # a step in density between two even sides counts apart from all the above
@@ -72,7 +69,15 @@ def weigh(tree: Tree, around: Neighborhoods) -> Evidence:
     strength, share = np.empty((2, len(tree.children)))
     scratch = np.empty((2, len(tree.totals)))
     stepped = _weigh(
-        tree.children, tree.links, tree.totals, around.regularity, scratch[0], scratch[1], strength, share
+        tree.children,
+        tree.links,
+        tree.totals,
+        around.regularity,
+        around.outline,
+        scratch[0],
+        scratch[1],
+        strength,
+        share,
     )
     if len(distance := tree.height[linked:]):
         # Further is plainer, but within bounds, or sentinel rows would outrank every cluster.
@@ -94,6 +99,7 @@ def _weigh(
     links: Floats,
     totals: Floats,
     regularity: float,
+    outline: float,
     width: Floats,
     inner: Floats,
     strength: Floats,
@@ -124,12 +130,8 @@ def _weigh(
                 valley = min(
                     valley, mean - totals[side, OUTER_CLOSENESS_BY_WEIGHT] / totals[side, OUTER_WEIGHT]
                 )
-            tube = min(
-                TUBE_RISE * np.log(totals[side, WITNESSES] / (width[side] + NARROWEST) / TUBE), SURFACE
-            )
-            thinness = min(
-                thinness, max(totals[side, THINNESS_BY_MEMBERS] / totals[side, MEMBERS], tube), 1.0
-            )
+            thinness = min(thinness, totals[side, THINNESS_BY_MEMBERS] / totals[side, MEMBERS], 1.0)
+        thinness = max(thinness, min(LONG * outline, SURFACE))
         error = 1 / np.sqrt(totals[b, WITNESSES])
         level = min(np.log(totals[b, ROWS] / weight), 11.0)
         step = _step(abs(contrast), scatter, share[merge], contact * error)

@@ -43,7 +43,7 @@ class Neighborhoods(NamedTuple):
     closeness: Floats  # minus the log of the distance between rows
     thinness: Floats  # 1 / the local dimension: 1 on a curve, 1/2 on a surface
     neighbors: int
-    dimension: float
+    outline: float  # the thinness of the table as a whole: low for a cloud, high for a long and fuzzy tube
     regularity: float  # 0 for rows that fell at random, up to 1 for evenly spaced ones
 
 
@@ -71,7 +71,15 @@ def neighborhoods(
     graph = Graph(start[:-1], target, weight)
     regularity = _regularity(nearest[mass == 1], count, summaries.dimensions)
     return Neighborhoods(
-        graph, votes, mass, reach, closeness, thinness, index.shape[1], dimension, regularity
+        graph,
+        votes,
+        mass,
+        reach,
+        closeness,
+        thinness,
+        index.shape[1],
+        _outline(summaries.mean, unit, near),
+        regularity,
     )
 
 
@@ -98,6 +106,14 @@ def _neighbors(summaries: Summaries, n_neighbors: int | None) -> tuple[Floats, I
     if clump * summaries.weight.mean() > LEAST_GROUP:
         return distance, index, min(clump - 1, LEAST_GROUP), profile
     return search(min(clump, MOST_WIDENING))
+
+
+def _outline(points: Floats, unit: float, near: int) -> float:
+    """How fast distance grows with the number of neighbours, from `near` of them to the whole table."""
+    probes = points[:: 1 + len(points) // PROBES]
+    steps = (probes - probes[np.arange(len(probes)) * 7 % len(probes) - 1]) / unit
+    across = np.sort(np.einsum("ij,ij->i", steps, steps))[len(steps) // 2]
+    return float(np.log(max(across, 1.0)) / 2 / np.log(1 + len(points) / near))
 
 
 def _regularity(nearest: Floats, count: int, columns: int) -> float:
