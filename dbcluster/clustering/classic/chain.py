@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from dbcluster.arrays import Bools, Floats, Ints
-from dbcluster.jit import inlined, kernel
+from dbcluster.jit import inlined, lean_kernel
 from dbcluster.spatial.distances import SLICE_WORK
 from dbcluster.summaries import Summaries
 
-CACHED_ROWS = 256
+CACHED_ROWS = 128
+BLOCK = 256
 
 
 class _Clusters(NamedTuple):
@@ -25,7 +26,7 @@ class _Clusters(NamedTuple):
     owner: Ints  # each summary's cluster
     following: Ints  # the next member of its cluster, in a ring
     size: Ints  # of each cluster, in summaries
-    mass: Floats  # of each cluster, in rows; 0 once merged away
+    row_share: Floats  # that one row has of each cluster
     squared: Floats  # scratch
 
 
@@ -51,7 +52,7 @@ def chain_joins(summaries: Summaries, *, farthest: bool) -> tuple[Ints, Floats]:
         np.arange(count),
         np.arange(count),
         np.ones(count, np.int64),
-        summaries.weight.copy(),
+        1 / summaries.weight,
         np.zeros(count),
     )
     cache = _Cache(
@@ -66,7 +67,7 @@ def chain_joins(summaries: Summaries, *, farthest: bool) -> tuple[Ints, Floats]:
     return joins.T[order].copy(), np.sqrt(height[order]) if farthest else height[order]
 
 
-@kernel
+@lean_kernel
 def _follow(
     clusters: _Clusters,
     cache: _Cache,
@@ -113,10 +114,15 @@ def _least(values: Ints) -> int:
 
 @inlined
 def _position_of_least(values: Ints) -> int:
-    """Two passes that vectorise. Non-negative floats, seen as integers, keep their order."""
-    least, position = _least(values), 0
-    for j in range(len(values)):
-        position = max(position, j if values[j] == least else 0)
+    """By blocks, whose minima vectorise. Non-negative floats, seen as integers, keep their order."""
+    least, position = values[0], 0
+    for start in range(0, len(values), BLOCK):
+        found = _least(values[start : start + BLOCK])
+        if found < least:
+            least, position = found, start
+    for j in range(position, len(values)):
+        if values[j] == least:
+            return j
     return position
 
 
@@ -138,14 +144,14 @@ def _claim(cache: _Cache, cluster: int, spared: int) -> int:
 @inlined
 def _measure(clusters: _Clusters, merged: Ints, cluster: int, farthest: bool, row: Floats) -> None:
     """A cluster's distances to all others: first to each summary, then the `merged` go to their owners."""
-    columns, weight, owner, following, size, mass, squared = clusters
+    columns, weight, owner, following, size, row_share, squared = clusters
     member, last = cluster, columns[len(columns) - 1]
     for turn in range(size[cluster]):
         for k in range(len(columns) - 1):
             column, own = columns[k], columns[k, member]
             for j in range(len(row)):
                 squared[j] = (squared[j] if k else 0.0) + (column[j] - own) ** 2
-        share, own = weight[member] / mass[cluster], last[member]
+        share, own = weight[member] * row_share[cluster], last[member]
         if farthest:
             for j in range(len(row)):
                 row[j] = max(row[j] if turn else 0.0, squared[j] + (last[j] - own) ** 2)
@@ -162,15 +168,15 @@ def _measure(clusters: _Clusters, merged: Ints, cluster: int, farthest: bool, ro
         row[gone] = np.inf
     if not farthest:
         for j in range(len(row)):
-            row[j] /= mass[j]
+            row[j] *= row_share[j]
     row[cluster] = np.inf
 
 
 @inlined
 def _merge(clusters: _Clusters, cache: _Cache, kept: int, gone: int, farthest: bool) -> None:
-    _, _, owner, following, size, mass, _ = clusters
-    total = mass[kept] + mass[gone]
-    share, other_share = mass[kept] / total, mass[gone] / total
+    _, _, owner, following, size, row_share, _ = clusters
+    total = row_share[kept] + row_share[gone]
+    share, other_share = row_share[gone] / total, row_share[kept] / total
     row, other = cache.rows[cache.line[kept]], cache.rows[cache.line[gone]]
     for j in range(len(row)):
         row[j] = max(row[j], other[j]) if farthest else share * row[j] + other_share * other[j]
@@ -183,4 +189,4 @@ def _merge(clusters: _Clusters, cache: _Cache, kept: int, gone: int, farthest: b
         owner[member], member = kept, following[member]
     following[kept], following[gone] = following[gone], following[kept]
     size[kept] += size[gone]
-    mass[kept], mass[gone] = total, 0.0
+    row_share[kept] *= share
