@@ -98,10 +98,7 @@ def test_odd_names(con, names):
         "[x, y] AS v",
         "[x, y]::FLOAT[2] AS v",
         "[x, y]::DECIMAL(9, 3)[] AS v",
-        pytest.param(
-            "[x * 5, y * 5]::TINYINT[2] AS v",
-            marks=pytest.mark.xfail(reason="the automatic count splits a rounded 100-row blob in two"),
-        ),
+        "[x * 5, y * 5]::TINYINT[2] AS v",
         "[x * 7, y * 7]::TINYINT[2] AS v",
     ],
 )
