@@ -6,17 +6,18 @@ loading compiled code are not timed. Its peak memory includes them.
 
 import argparse
 import os
-import resource
-import sys
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
-from typing import Any
 
 import duckdb
+import numpy as np
+import pyarrow as pa
+
+import dbcluster
+from benchmarks.processes import in_own_process, peak_megabytes
+from benchmarks.workloads import betula
 
 CLUSTERS = 8
 WARM_UP_ROWS = 200_000
@@ -62,27 +63,12 @@ def agreement(labelled: Path) -> float:
 
 
 def run_dbcluster(con: duckdb.DuckDBPyConnection, source: Path, into: Path) -> Seconds:
-    import dbcluster
-
     return dbcluster.label(con, source, into, replace=True, progress=False).seconds
 
 
 def run_betula(con: duckdb.DuckDBPyConnection, source: Path, into: Path) -> Seconds:
-    import betula_cluster
-    import numpy as np
-    import pyarrow as pa
-
-    from dbcluster.options import Options
-
     rows = con.read_parquet(str(source)).to_arrow_table()
-    labels = betula_cluster.fit_predict(
-        np.column_stack([rows["x"], rows["y"]]),
-        CLUSTERS,
-        method="kmeans",
-        feature="spherical",
-        n_shards=os.cpu_count(),
-        max_leaves=Options().budget(2),
-    )
+    labels = betula(np.column_stack([rows["x"], rows["y"]]), CLUSTERS)
     con.register("labelled", rows.append_column("cluster_id", pa.array(labels, pa.int32())))
     con.execute(f"COPY labelled TO $into ({WRITER})", {"into": str(into)})
     con.unregister("labelled")
@@ -104,13 +90,7 @@ def measure(
         start = perf_counter()
         phases = run(con, source, into)
         seconds = perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return seconds, phases, peak / (2**20 if sys.platform == "darwin" else 2**10)
-
-
-def in_own_process(function: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+    return seconds, phases, peak_megabytes()
 
 
 def main() -> None:
@@ -141,7 +121,7 @@ def main() -> None:
                     phase_lines.append([f"{rows:,}", *phases.values()])
                     phase_names = list(phases)
 
-    from benchmarks.scoring import print_table  # late, since a new process starts with this one's peak memory
+    from benchmarks.scoring import print_table  # late, so that the measured processes do not load it
 
     header = "rows", "job", "seconds without metrics", "ns a row", "metrics, seconds", "peak MB", "ARI"
     print_table(f"Parquet to Parquet on {os.cpu_count()} cores", header, lines)

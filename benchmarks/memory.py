@@ -1,6 +1,7 @@
 """Time and peak memory against rows: `birch_cluster` from one Parquet file into another, in one statement."""
 
 import argparse
+import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -46,16 +47,18 @@ def main() -> None:
     arguments = parser.parse_args()
     lines, larger_budgets = [], []
     with TemporaryDirectory() as folder:
+        os.environ["NUMBA_CACHE_DIR"] = folder
         source, into = Path(folder, "source.parquet"), Path(folder, "labelled.parquet")
         for rows in map(int, arguments.rows):
             write_blobs(source, rows)
             if not lines:
-                in_own_process(label_file, source, into)  # compiling has a peak of its own
+                compiling = in_own_process(label_file, source, into)[1]
                 for budget in 80_000, 200_000:
                     larger_budgets.append([rows, budget, *in_own_process(label_file, source, into, budget)])
             lines.append([rows, "default", *in_own_process(label_file, source, into)])
     header = "Rows", "max_summaries", "Seconds", "Peak MB"
     print_table(f"Parquet to Parquet at memory_limit = '{MEMORY_LIMIT}'", header, lines + larger_budgets)
+    print(f"\nThe very first process, which also compiled the kernels, peaked at {compiling} MB.")
     if arguments.plot:
         plot(lines, arguments.plot)
 

@@ -26,20 +26,15 @@ _KINDS = dict(zip(("DOUBLE", "FLOAT", "BIGINT", "INTEGER"), _PLAIN, strict=True)
 
 class ChunkLabeller(TableLabeller):
     def __init__(
-        self,
-        stored: Sequence[StoredModel],
-        carried: Sequence[Column],
-        scores: bool = False,
-        expected_rows: float = np.inf,
+        self, stored: Sequence[StoredModel], carried: Sequence[Column], scores: bool = False, **others: float
     ) -> None:
-        super().__init__(stored, carried, scores, expected_rows)
+        super().__init__(stored, carried, scores, **others)
         self._scored, self._features, self._of_thread = scores, self._reader.declared, local()
         kinds = [_KINDS.get(column.carried_as) for column in carried]
         plain = None not in kinds and all(feature.kind == "number" for feature in self._features)
         places = [self._places[column.name] for column in self.selection.features]
-        self._fields = None
-        if plain and not self.selection.group_by:
-            self._fields = np.array([(place, kinds[place]) for place in places])
+        usable = plain and not self.selection.group_by
+        self._fields = np.array([(place, kinds[place]) for place in places if usable])
 
     def answer(self, chunk: pa.StructArray, buffers: Sequence[pa.Buffer]) -> pa.Array:
         """The labels, with the scores if those were asked for. `buffers` are the chunk's, or empty."""
@@ -60,7 +55,7 @@ class ChunkLabeller(TableLabeller):
         return as_arrow(labels, scores if self._scored else None, odd)
 
     def _tools(self) -> tuple[Floats | None, Callable[[Ints, Floats], bool] | None]:
-        if self._fields is None:
+        if not len(self._fields):
             return None, None
         matrix = np.empty((CHUNK, len(self._fields)))
         return matrix, self._labeller.bound_to(matrix)

@@ -88,7 +88,7 @@ def _share_out(
             counts[lane] = 0
             for k in range(dimensions):
                 sums[lane, k] = 0
-        allowed = ALL_LANES >> (LANES - ways)
+        allowed = np.int64(ALL_LANES >> (LANES - ways))
         for i in range(count):
             point = unsigned(members[i])
             lane = nearest_lane(lanes, node, rounded, point, allowed)[1]

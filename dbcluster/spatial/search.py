@@ -160,7 +160,7 @@ def find_nearest(
                 near = lanes_within(lanes, node, rounded, lists, first + at, reach, radius) & filled
                 near &= unsigned(0xFFFFFFFFFFFFFFFF) >> unsigned(LANES * max(0, at + TILE - listed))
                 while near:
-                    bit = np.int64(trailing_zeros(near))
+                    bit = np.int64(trailing_zeros(near))  # type: ignore[call-arg]
                     near &= near - unsigned(1)
                     i, lane = lists[unsigned(first + at + (bit >> 4))], bit & (LANES - 1)
                     shared = tag[unsigned(node), unsigned(lane)]
