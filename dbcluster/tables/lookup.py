@@ -15,7 +15,7 @@ from dbcluster.tables.codes import Codes, Key, distinct
 
 UNKNOWN = -1
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
-_OFFSETS = {pa.string().id: np.dtype(np.int32), pa.large_string().id: np.dtype(np.int64)}
+_OFFSETS: dict[int, np.dtype] = {pa.string().id: np.dtype("i4"), pa.large_string().id: np.dtype("i8")}
 
 
 class TextIndex:
