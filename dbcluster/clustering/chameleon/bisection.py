@@ -28,9 +28,12 @@ def bisection(around: Neighborhoods, vertices: Ints) -> tuple[float, float]:
         np.searchsorted(source, np.arange(count + 1)).astype(np.uint32), place[target[edge]], weight[edge]
     )
     mass = around.mass[vertices]
-    group = partition(graph, mass, np.bincount(source, graph.weight, count), COARSEST, gaps=False)
+    volume = np.bincount(source, graph.weight, count).astype(np.float64)
+    group = partition(graph, mass, volume, COARSEST, gaps=False)
     groups = int(group.max()) + 1
-    side = _spectral_halves(contracted(graph, group, groups), np.bincount(group, mass))[group]
+    side = _spectral_halves(contracted(graph, group, groups), np.bincount(group, mass).astype(np.float64))[
+        group
+    ]
     refine(graph, mass, side, LEAST_HALF * mass.sum())
     cut = side[source] < side[graph.target]
     rows = around.votes[edge] * np.sqrt(mass[source] * mass[graph.target])

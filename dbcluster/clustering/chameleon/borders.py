@@ -15,7 +15,7 @@ LEAST_VARIANCE = 0.01  # of closeness: its error, which even a perfectly even cl
 
 
 def settle(around: Neighborhoods, labels: Ints) -> None:
-    """Denser neighbours have more say, which draws a border into the valley. No cluster loses half its rows."""
+    """Denser neighbours have more say, which draws borders into valleys. Clusters keep half their rows."""
     mass, closeness = around.mass, around.closeness
     rows = np.bincount(labels, mass)
     mean = np.bincount(labels, mass * closeness) / rows

@@ -8,22 +8,23 @@ from dbcluster.clustering.chameleon.graph import LEAST_GROUP
 from dbcluster.clustering.chameleon.merge import Tree
 
 CROWD = 3  # past this many clusters, another piece of their size is likely to be one more
-DISCOVERY = 1.045  # the evidence that such a piece gains, for each factor e in the number of clusters
-MOST_LIKELY = 2.5  # or a thousand clusters would vouch for any piece
-SIZE = 0.624  # with n_clusters given, the weight of a piece's log share beside its evidence
-PLAINER = 0.496  # and of the log of evidence that is more than enough
-HEIGHT = 0.57
-HIGHEST = 8.467
-STRAYS = 0.55  # and the handicap of a piece that is too small to be a cluster by itself
+MOST_LIKELY = 2.5  # the most evidence that it gains, or a thousand clusters would vouch for any piece
+
+# With n_clusters given, the weights in a merge's rank, beside any evidence that it lacks:
+PLAINER = 0.5  # the log of the evidence that it has to spare
+SIZE = 0.6  # the log of its smaller side's share
+HEIGHT = 0.55  # its height, which parts the large divisions from the lumps within them
+HIGHEST = 8.5  # from this height it is a gap
+STRAYS = 0.55  # the handicap of a side that is too small to be a cluster by itself
 
 
 def evident(evidence: Evidence, rows: float) -> Bools:
     """The merges with enough evidence. As in Benjamini and Hochberg's test, each find lowers the bar."""
     strength = np.where(_strays(evidence.share, rows), -np.inf, evidence.strength)
     undone, before = strength > 0, CROWD
-    while (count := 1 + np.count_nonzero(undone)) > before:
+    while (count := 1 + int(np.count_nonzero(undone))) > before:
         likely = min(np.log(count / CROWD), MOST_LIKELY) - np.abs(np.log(evidence.share * count))
-        undone, before = undone | (strength + DISCOVERY * likely > 0), count
+        undone, before = undone | (strength + likely > 0), count
     return undone
 
 

@@ -32,7 +32,7 @@ def chameleon(summaries: Summaries, request: Request, *, mutual: bool = False) -
 
 
 def _merged(summaries: Summaries, around: Neighborhoods, parts: Parts) -> tuple[Tree, Evidence]:
-    """Keeping densities apart finds steps, but peels the core out of a peak. So it stands only if it found one."""
+    """Keeping densities apart peels the core out of a peak, so that tree stands only if it shows a step."""
     for rule in STEPS, VALLEYS:
         tree = merge(summaries, parts, rule)
         evidence = weigh(tree, around)

@@ -1,5 +1,6 @@
 """The neighbour graph of the summaries, weighted so that it stands for a graph of their rows."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +59,8 @@ def neighborhoods(
     dimension = max(dimension, 1.0)
     variance = np.einsum("ij->i", summaries.ssd) / unit / unit / dimension / mass
     reach, closeness, thinness, rough, nearest = np.empty((5, count))
-    _measure(distance, index, near, unit, mass, variance, reach, thinness, nearest)
+    usual = n_neighbors or _usual_neighbors(count)
+    _measure(distance, index, usual, near, unit, mass, variance, reach, thinness, nearest)
     overlap = np.empty(index.shape)
     _overlap(distance, index, unit, dimension, mass, reach, overlap, rough, closeness)
 
@@ -70,23 +72,14 @@ def neighborhoods(
     )
     graph = Graph(start[:-1], target, weight)
     regularity = _regularity(nearest[mass == 1], count, summaries.dimensions)
-    return Neighborhoods(
-        graph,
-        votes,
-        mass,
-        reach,
-        closeness,
-        thinness,
-        index.shape[1],
-        _outline(summaries.mean, unit, near),
-        regularity,
-    )
+    outline = _outline(summaries.mean, unit, near)
+    return Neighborhoods(graph, votes, mass, reach, closeness, thinness, index.shape[1], outline, regularity)
 
 
 def _neighbors(summaries: Summaries, n_neighbors: int | None) -> tuple[Floats, Ints, int, Floats]:
     """Distances and indices, how many of them tell the spacing, and the typical distance to each."""
     count = len(summaries)
-    usual = max(3, round(NEIGHBORS_PER_LOG * np.log(count)))
+    usual = _usual_neighbors(count)
 
     def search(widening: int) -> tuple[Floats, Ints, int, Floats]:
         k = min(n_neighbors or max(usual, min(usual * widening, count // 8)), count - 1)
@@ -108,9 +101,14 @@ def _neighbors(summaries: Summaries, n_neighbors: int | None) -> tuple[Floats, I
     return search(min(clump, MOST_WIDENING))
 
 
+def _usual_neighbors(count: int) -> int:
+    return max(3, round(NEIGHBORS_PER_LOG * math.log(count)))
+
+
 def _outline(points: Floats, unit: float, near: int) -> float:
     """How fast distance grows with the number of neighbours, from `near` of them to the whole table."""
     probes = points[:: 1 + len(points) // PROBES]
+    # Any fixed pairing will do that does not follow the order of the rows.
     steps = (probes - probes[np.arange(len(probes)) * 7 % len(probes) - 1]) / unit
     across = np.sort(np.einsum("ij,ij->i", steps, steps))[len(steps) // 2]
     return float(np.log(max(across, 1.0)) / 2 / np.log(1 + len(points) / near))
@@ -129,6 +127,7 @@ def _regularity(nearest: Floats, count: int, columns: int) -> float:
 def _measure(
     distance: Floats,
     index: Ints,
+    usual: int,
     near: int,
     unit: float,
     mass: Floats,
@@ -138,16 +137,17 @@ def _measure(
     nearest: Floats,
 ) -> None:
     for i in range(len(mass)):
-        total, widest = 0.0, variance[i]
-        for rank in range(near):
-            total += distance[i, rank]
-            widest = max(widest, variance[index[i, rank]])
-        spacing = max(total / near / unit, NEAREST)
+        total, rows, widest, used = 0.0, 0.0, variance[i], 0
+        while used < near and (used < usual or rows < near):  # only light summaries need extra neighbours
+            total, rows = total + distance[i, used], rows + mass[index[i, used]]
+            widest = max(widest, variance[index[i, used]])
+            used += 1
+        spacing = max(total / used / unit, NEAREST)
         reach[i] = spacing
         # Repeated rows with no spread around them are lattice points, each standing for its whole cell.
         if widest > 0 or len(mass) <= FEW_POINTS:
             reach[i] = min(spacing, np.sqrt(spacing * spacing / np.sqrt(mass[i]) + SPREAD * SPREAD * widest))
-        thinness[i] = min(max(distance[i, near - 1] / unit / spacing - 1, 0.0), 1.5)
+        thinness[i] = min(max(distance[i, used - 1] / unit / spacing - 1, 0.0), 1.5)
         nearest[i] = np.log(max(distance[i, 0] / unit, NEAREST) / spacing)
 
 
