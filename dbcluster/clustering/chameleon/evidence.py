@@ -62,6 +62,9 @@ SLOPE = 0.375  # the bar rises with the deviations, which are large in a skewed 
 CLOSENESS_ERROR = 0.1  # summaries of another grain misjudge closeness by this much
 
 GAP_BAR = 8.0  # chance leaves no border whose edges overlap less than exp(-GAP_BAR) on average
+HEAVY = 1.5  # between summaries of many rows each, chance leaves smaller gaps still
+ISOLATION = 10.0  # far neighbours overlap little anyway, so the border must also be light for one summary
+LEAST_MEMBERS = 3  # fewer heavy summaries may be repeated rows
 UNLINKED = 25.0  # the least evidence between clusters that no edge joins
 
 
@@ -113,6 +116,15 @@ def _step(contrast: float, scatter: float, share: float, length: float) -> float
     return plain * min(share / STEP_SHARE, 1.0) * min(1.5 * length, 1.0) - SLOPE * scatter - STEP_BAR
 
 
+@inlined
+def _gap(totals: Floats, a: int, b: int, weight: float, mean_overlap: float) -> float:
+    """Positive if the border's edges are too long for chance, whatever else is true of the sides."""
+    volume = min(totals[a, VOLUME] / totals[a, MEMBERS], totals[b, VOLUME] / totals[b, MEMBERS])
+    grain = min(totals[a, WITNESSES] / totals[a, MEMBERS], totals[b, WITNESSES] / totals[b, MEMBERS])
+    heavy = HEAVY * np.log(grain) if totals[b, MEMBERS] >= LEAST_MEMBERS else 0.0
+    return heavy - np.log(max(mean_overlap, weight / volume / ISOLATION)) - GAP_BAR
+
+
 @lean_kernel
 def _weigh(
     children: Ints,
@@ -156,7 +168,7 @@ def _weigh(
             - THIN * thinness
             - FEW * error
         )
-        strength[merge] = max(prior + found, np.log(contact / overlap) - GAP_BAR)
+        strength[merge] = max(prior + found, _gap(totals, a, b, weight, overlap / contact))
 
         balance = min(totals[b, ROWS] / totals[a, ROWS] / BALANCED, 1.0)
         widening = balance * (overlap - width[a])
