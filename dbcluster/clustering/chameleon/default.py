@@ -22,7 +22,7 @@ def chameleon(summaries: Summaries, request: Request, *, mutual: bool = False) -
     rows, most = float(summaries.weight.sum()), PARTS
     while True:
         parts = split(around, most, request.n_clusters)
-        tree, evidence = _merged(summaries, around, parts)
+        tree, evidence = merged(summaries, around, parts)
         if request.n_clusters:
             return clustering(around, parts, tree, strongest(tree, evidence, rows, request.n_clusters))
         undone = evident(evidence, rows)
@@ -31,7 +31,7 @@ def chameleon(summaries: Summaries, request: Request, *, mutual: bool = False) -
         most *= CROWDED
 
 
-def _merged(summaries: Summaries, around: Neighborhoods, parts: Parts) -> tuple[Tree, Evidence]:
+def merged(summaries: Summaries, around: Neighborhoods, parts: Parts) -> tuple[Tree, Evidence]:
     """Keeping densities apart peels the core out of a peak, so that tree stands only if it shows a step."""
     for rule in STEPS, VALLEYS:
         tree = merge(summaries, parts, rule)

@@ -47,6 +47,7 @@ MOST_PEAKED = 0.5  # a Gaussian's deviation of closeness; more comes from outlie
 SURFACE = 0.45  # the thinness of a flat patch
 LEAST_THIN = 0.05  # twenty dimensions; more cannot be told from a few neighbours
 STEEP = 0.43  # the power of the dimension by which a valley in spacing is a deeper one in density
+RIDGE = 0.4  # a border counts as no denser than this, since in many dimensions a few hubs can make it so
 OUTLINE = 0.86  # a fuzzy tube is about as thin as its outline says, whatever its neighbourhoods are like
 
 BALANCED = 0.35  # a merge of sides in at least this ratio shows how wide the merged cluster is
@@ -152,7 +153,7 @@ def _weigh(
         mean_b, deviation_b, above_b, thinness_b = _side(totals, b, border, weight)
 
         thinness = max(min(thinness_a, thinness_b, 1.0), least_thin)
-        valley = min(above_a, above_b) * (SURFACE / max(thinness, LEAST_THIN)) ** STEEP
+        valley = max(min(above_a, above_b) * (SURFACE / max(thinness, LEAST_THIN)) ** STEEP, -RIDGE)
         valley += PEAK * min(deviation_a, deviation_b, MOST_PEAKED)
         contrast, error = abs(mean_a - mean_b), 1 / np.sqrt(totals[b, WITNESSES])
         level, length = min(np.log(totals[b, ROWS] / weight), HIGHEST_LEVEL), contact * error

@@ -7,8 +7,7 @@ import numpy as np
 from dbcluster.arrays import Floats, Ints
 from dbcluster.clustering.chameleon.bisection import bisection
 from dbcluster.clustering.chameleon.cut import evident, highest
-from dbcluster.clustering.chameleon.default import clustering
-from dbcluster.clustering.chameleon.evidence import weigh
+from dbcluster.clustering.chameleon.default import clustering, merged
 from dbcluster.clustering.chameleon.graph import Graph, Neighborhoods, neighborhoods
 from dbcluster.clustering.chameleon.merge import Tree, merge
 from dbcluster.clustering.chameleon.parts import (
@@ -83,15 +82,19 @@ def _second_phase(
     rule: int,
     review: Callable[[Tree, int], None] | None = None,
 ) -> Clustering:
-    """The papers leave the number of clusters to the user. Without one, the default's evidence decides."""
+    """The last merges are undone, as in the papers, but not those that only took in a stray piece."""
+    n_clusters = request.n_clusters or _default_count(summaries, around, parts)
     tree = merge(summaries, parts, rule, review)
-    evidence, rows = weigh(tree, around), float(summaries.weight.sum())
-    if not request.n_clusters:
-        return clustering(around, parts, tree, evident(evidence, rows))
-    # The last merges are undone, as in the papers, but not those that only took in a stray piece.
-    share = evidence.share
-    rank = np.where(share >= STRAY / request.n_clusters, 1 + np.arange(len(share)), share)
-    return clustering(around, parts, tree, highest(rank, request.n_clusters))
+    share = tree.totals[tree.children[:, 1], ROWS] / tree.totals[-1, ROWS]
+    rank = np.where(share >= STRAY / n_clusters, 1 + np.arange(len(share)), share)
+    return clustering(around, parts, tree, highest(rank, n_clusters))
+
+
+def _default_count(summaries: Summaries, around: Neighborhoods, parts: Parts) -> int:
+    """The papers leave the number of clusters to the user. This is the default method's, without strays."""
+    evidence = merged(summaries, around, parts)[1]
+    shares = evidence.share[evident(evidence, float(summaries.weight.sum()))]
+    return 1 + int(np.count_nonzero(shares >= STRAY / (1 + len(shares))))
 
 
 @lean_kernel
