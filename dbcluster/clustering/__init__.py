@@ -5,6 +5,7 @@ from importlib import import_module
 import numpy as np
 
 from dbcluster.arrays import Floats, Ints
+from dbcluster.clustering.resolution import as_draws
 from dbcluster.clustering.result import Clustering, Hierarchy, Method, Request
 from dbcluster.options import GRAPH_METHODS, Options
 from dbcluster.summaries import Summaries, as_counts
@@ -17,7 +18,7 @@ def cluster(summaries: Summaries, options: Options) -> Clustering:
     if len(summaries) < 2:
         nothing = np.zeros(len(summaries), np.int64)
         return Clustering(nothing, Hierarchy(nothing, np.empty((0, 2), np.int64), np.empty(0)))
-    counted = as_counts(summaries)
+    counted = (as_draws if options.method in GRAPH_METHODS else as_counts)(summaries)
     n_clusters = options.n_clusters and min(options.n_clusters, len(summaries))
     found = _method(options.method)(counted, Request(n_clusters, options.n_neighbors))
     labels = found.labels

@@ -1,4 +1,4 @@
-"""Two ways in which summaries misstate their rows: rounded columns, and groups finer than the budget."""
+"""How summaries misstate their rows: rounded columns, repeated rows, and groups finer than the budget."""
 
 from collections.abc import Sequence
 
@@ -14,6 +14,10 @@ SUMMARIES_A_STEP = 4  # a value with fewer summaries makes no line
 COARSE = 1.5  # a step this many times the usual distance between summaries parts them into lines
 PROBES = 32
 EVEN_VARIANCE = 1 / 12  # of rows spread evenly over a step of 1
+
+MANY_POINTS = 100  # fewer repeated points are kinds, and their counts matter
+REPEATED = 1.5  # the mean weight of a point from which rows count as repeated
+LIKE_WEIGHTS = 0.3  # the correlation between the log weights of neighbours that marks a counted density
 
 MANY_SUMMARIES = 1000  # a smaller budget asks for a coarse view
 ONE_CLUSTER = 0.9  # of the rows
@@ -48,6 +52,27 @@ def unrounded(summaries: Summaries, columns: Sequence[int]) -> Summaries:
     return Summaries(summaries.weight, mean, ssd)
 
 
+def as_draws(summaries: Summaries) -> Summaries:
+    """With weights that count independent draws, so that a repeated point is not taken for a dense cluster.
+
+    Where near points have like weights, as the cells of an aggregated table do, the weights are a density.
+    """
+    summaries = as_counts(summaries)
+    weight = summaries.weight
+    if np.count_nonzero(weight >= REPEATED) < MANY_POINTS:
+        return summaries
+    lone = summaries.sse <= 1e-24 * weight * summaries.mean.var(axis=0).sum()
+    repeated = lone & (weight >= REPEATED)
+    if np.count_nonzero(repeated) < MANY_POINTS or weight[lone].mean() < REPEATED:
+        return summaries
+    logs = np.log(weight[repeated])
+    beside = logs[nearest_neighbors(summaries.mean[repeated], 1)[1][:, 0]]
+    if np.mean((logs - beside) ** 2) + 0.01 < 2 * (1 - LIKE_WEIGHTS) * logs.var():
+        return summaries
+    draws = np.where(lone, 1.0, np.maximum(weight / weight[repeated].mean(), 2.0))
+    return Summaries(draws, summaries.mean, summaries.ssd * (draws / weight)[:, None])
+
+
 def refuse_merged_groups(summaries: Summaries, labels: Ints) -> None:
     """For summaries that the budget has coarsened, and that make one cluster or nearly one each.
 
@@ -57,7 +82,7 @@ def refuse_merged_groups(summaries: Summaries, labels: Ints) -> None:
     as_one = sizes.max(initial=0) >= ONE_CLUSTER * weight.sum()
     if len(weight) < MANY_SUMMARIES or not (as_one or FEW_SUMMARIES_EACH * len(sizes) > len(weight)):
         return
-    counted = as_counts(summaries)
+    counted = as_draws(summaries)
     diameter, populous = counted.diameter, counted.weight >= GROUP_ROWS
     tight = np.flatnonzero(populous & (diameter > 0) & (ISOLATED * diameter < diameter.max()))
     if not len(tight):

@@ -15,6 +15,7 @@ OUTPUTS = ("cluster_id", "outlier_score")
 _WHOLE = r"U?(?:TINY|SMALL|BIG|HUGE)INT|U?INTEGER|BIGNUM|DECIMAL\(\d+, ?0\)"
 NUMBER_TYPE = rf"(?:{_WHOLE}|FLOAT|DOUBLE|DECIMAL\(\d+, ?\d+\))"
 _KEY_WORDS = ("id", "key", "pk", "fk", "uid", "uuid", "guid", "idx")
+_CODE_WORDS = ("code", "isbn", "phone", "sku", "zip")  # as text, such digits are no quantity
 # Keys written as one word. Their stems are listed, since many plain words end like them.
 _KEY_NAME = re.compile(
     r"index|level_\d+|__index_level_\d+__|unnamed: ?\d+|row_?(?:id|no|num|number|names?)"
@@ -66,16 +67,18 @@ class Column:
         """Whole numbers or text under a key's name, or a list of whole numbers such as tag_ids."""
         if self.is_vector:
             return bool(re.match(_WHOLE, self.type)) and Column(self.name.removesuffix("s"), "").has_key_name
+        if self.is_text and self._words[-1].endswith(_CODE_WORDS):
+            return True
         return (self.is_text or bool(re.fullmatch(_WHOLE, self.type))) and self.has_key_name
 
     @property
     def has_key_name(self) -> bool:
-        words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+", self.name) or [""]
-        return (
-            words[-1].lower() in _KEY_WORDS
-            or words[0].lower() == "id"
-            or bool(_KEY_NAME.fullmatch(self.name.lower()))
-        )
+        words = self._words
+        return words[-1] in _KEY_WORDS or words[0] == "id" or bool(_KEY_NAME.fullmatch(self.name.lower()))
+
+    @property
+    def _words(self) -> list[str]:
+        return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+", self.name)] or [""]
 
     @property
     def carried_as(self) -> str:

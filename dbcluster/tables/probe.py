@@ -21,7 +21,12 @@ class TextProbe:
 
     @property
     def numeric(self) -> list[Column]:
-        return [column for column, text in self._texts.items() if text.numbers and text.mostly_numbers]
+        """Digits with a leading zero among them are codes, such as postcodes."""
+        return [
+            column
+            for column, text in self._texts.items()
+            if text.numbers and text.mostly_numbers and not text.codes
+        ]
 
     def add(self, chunk: pa.StructArray) -> bool:
         """Returns whether it has seen enough. A column may be empty for any number of rows."""

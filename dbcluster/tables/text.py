@@ -49,7 +49,7 @@ class TextNumbers:
     def __init__(self, name: str, known_mark: str | None = None) -> None:
         self.name, self._known_mark = name, known_mark
         self._seen_mark: str | None = None
-        self.present = self.numbers = 0
+        self.present = self.numbers = self.codes = 0
 
     @property
     def decimal_mark(self) -> str:
@@ -63,6 +63,7 @@ class TextNumbers:
         """Count the values and the numbers among them. Returns them bare, and which fit each decimal mark."""
         text = pc.utf8_trim_whitespace(text)
         self.present += pc.match_substring_regex(text, _MISSING).false_count
+        self.codes += pc.match_substring_regex(text, r"^0\d+$").true_count
         text = pc.replace_substring_regex(pc.replace_substring(text, "\N{MINUS SIGN}", "-"), _DECORATION, "")
         fits = {mark: pc.match_substring_regex(text, pattern) for mark, pattern in _NUMBER.items()}
         self.numbers += pc.or_(*fits.values()).true_count

@@ -258,3 +258,9 @@ def test_a_semicolon_file_with_decimal_commas(con, tmp_path):
     frame.to_csv(tmp_path / "t.csv", sep=";", decimal=",", index=False)
     refused(con, f"FROM birch_cluster('{tmp_path}/t.csv')", 'text in "x", "y"')
     assert ari(TRUTH, labels(con, f"birch_cluster('{tmp_path}/t.csv', features := ['x', 'y', 'year'])")) == 1
+
+
+@pytest.mark.parametrize(("name", "first"), [("article", "01234"), ("zip", "91234"), ("PostCode", "91234")])
+def test_codes_in_text_are_no_numbers(con, name, first):
+    create(con, "t", POINTS, **{name: [first, *map(str, range(50_001, 50_000 + len(POINTS)))]})
+    assert value(con, "SELECT features FROM birch_fit('t')") == ["x", "y"]

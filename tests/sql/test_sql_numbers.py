@@ -203,3 +203,21 @@ def test_a_table_of_many_columns(con):
     points, truth = blobs(300, 5 * np.repeat(np.eye(3), 100, axis=1))
     create(con, "t", points, [f"c{i}" for i in range(300)])
     assert ari(truth, labels(con)) == 1
+
+
+@pytest.mark.parametrize("rows", [600, 10_000])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "SELECT x, y, truth, 10 AS n FROM t",
+        "SELECT x, y, truth, 1 + hash(x) % 100 AS n FROM t",
+        "SELECT x, y, truth, 1 AS n FROM t, range(20) ORDER BY range, x + hash(x) % 1000",
+    ],
+    ids=["one weight", "any weights", "copies"],
+)
+def test_repeats_do_not_shatter_clusters(con, rows, source):
+    points, truth = rings(rows, radii=(1, 2))
+    create(con, "t", points, truth=truth)
+    con.execute(f"CREATE TABLE s AS {source}")
+    found = labels(con, "birch_cluster('s', features := ['x', 'y'], weight := 'n')")
+    assert ari(column(con, "SELECT truth FROM s"), found) > 0.97
