@@ -25,7 +25,7 @@ from dbcluster.clustering.result import Clustering, Request
 from dbcluster.jit import lean_kernel
 from dbcluster.summaries import Summaries
 
-PARTS = 100  # Karypis, Han and Kumar advise parts of 1% to 5% of the rows
+PARTS = 200  # Karypis, Han and Kumar advise 1% to 5% of the rows each, but such parts straddled close shapes
 STRAY = 0.1  # a piece under this share of an average cluster does not count as one of the n_clusters
 NO_LINKS = 1e-3  # neighbours that share no others still merge in the end
 
