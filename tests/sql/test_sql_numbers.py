@@ -221,3 +221,11 @@ def test_repeats_do_not_shatter_clusters(con, rows, source):
     con.execute(f"CREATE TABLE s AS {source}")
     found = labels(con, "birch_cluster('s', features := ['x', 'y'], weight := 'n')")
     assert ari(column(con, "SELECT truth FROM s"), found) > 0.97
+
+
+@pytest.mark.parametrize("threshold", ["NULL", 0.5, 3])
+@pytest.mark.parametrize(("groups", "each"), [(2, 2), (2, 3), (3, 4), (10, 3)])
+def test_tiny_groups_far_apart(con, groups, each, threshold):
+    points, truth = blobs(groups * each, [(30 * i, 30 * (i * i % 3)) for i in range(groups)], spread=0.3)
+    create(con, "t", points)
+    assert ari(truth, labels(con, f"birch_cluster('t', {threshold})")) == 1

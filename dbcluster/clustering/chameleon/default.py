@@ -6,6 +6,7 @@ from dbcluster.arrays import Bools
 from dbcluster.clustering.chameleon.borders import settle
 from dbcluster.clustering.chameleon.cut import evident, strongest
 from dbcluster.clustering.chameleon.evidence import Evidence, weigh
+from dbcluster.clustering.chameleon.gaps import with_plain_gaps
 from dbcluster.clustering.chameleon.graph import Neighborhoods, neighborhoods
 from dbcluster.clustering.chameleon.merge import Tree, components, merge
 from dbcluster.clustering.chameleon.parts import Parts, split
@@ -27,7 +28,7 @@ def chameleon(summaries: Summaries, request: Request, *, mutual: bool = False) -
             return clustering(around, parts, tree, strongest(tree, evidence, rows, request.n_clusters))
         undone = evident(evidence, rows)
         if np.count_nonzero(undone) * CROWDED < most or len(parts.totals) < most:
-            return clustering(around, parts, tree, undone)
+            return with_plain_gaps(summaries, clustering(around, parts, tree, undone))
         most *= CROWDED
 
 
