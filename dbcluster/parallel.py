@@ -112,7 +112,7 @@ class Background:
             requests.put(None)
 
         self._running = job
-        Thread(target=run).start()
+        Thread(target=run, daemon=False).start()  # inheriting it would list a DuckDB thread for good
 
     def wait(self) -> None:
         """Let the last task end, and raise what it raised."""

@@ -1,5 +1,6 @@
 import hashlib
 import os
+import signal
 from pathlib import Path
 
 # numba's cache misses a change to a compiled callee in another file, so the shared callees name its folder.
@@ -15,6 +16,9 @@ import pytest
 from hypothesis import settings
 
 import dbcluster
+
+# A background job ignores Ctrl-C, and so would the tests that send it, and their processes.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
