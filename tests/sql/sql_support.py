@@ -56,4 +56,4 @@ def refused(con, query, message):
     """The query fails with this message. Only what is found while labelling may bring a Python traceback."""
     with pytest.raises(duckdb.Error, match=message) as caught:
         con.sql(query).fetchall()
-    assert ".py(" not in str(caught.value) or "tables/labels.py" in str(caught.value)
+    assert ".py(" not in str(caught.value) or "db/chunks.py" in str(caught.value)
