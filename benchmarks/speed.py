@@ -239,10 +239,11 @@ def startup(scale: float) -> Lines:
     """From the start of a process to its first result"""
     yield ["Process", "Seconds"]
     script = """
-import dbcluster
+import os, dbcluster
 con = dbcluster.connect()
 con.execute("CREATE TABLE t AS SELECT i % 3 * 5 + random() AS x, random() AS y FROM range(20000) r(i)")
 con.sql("FROM birch_cluster('t')").to_arrow_table()
+os._exit(0)  # the result is there, and Python's shutdown is no part of the wait
 """
     with TemporaryDirectory() as cache:
         environment = os.environ | {"NUMBA_CACHE_DIR": cache}

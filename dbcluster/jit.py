@@ -1,5 +1,6 @@
 """How kernels are compiled: cached on disk, and free of the GIL."""
 
+import gc
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,6 +17,8 @@ Array = TypeVar("Array", bound=np.ndarray)
 _compile: Any = njit  # its declared signature lacks some of the options
 
 primitive: Callable[[Any], Any] = intrinsic  # a function that writes its own LLVM IR
+
+_COLLECT_AFTER = 50_000  # new objects
 
 # Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {
@@ -42,8 +45,8 @@ def brief_kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """Compile a function that only kernels call. A call from Python would crash."""
-    return cast(Function, _compile(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    """A part of the kernels that call it, compiled with them and not by itself."""
+    return cast(Function, _compile(inline="always", **_OPTIONS)(function))
 
 
 def compiled_for(function: Any, *arguments: Any) -> Any:
@@ -65,19 +68,24 @@ def _cached(function: Function, **options: bool) -> Function:
     return cast(Function, dispatcher)
 
 
-class _Notice(event.Listener):
-    """Tells a user at a terminal why nothing seems to happen."""
+class _WhileCompiling(event.Listener):
+    """Tells a user at a terminal why nothing seems to happen, and collects garbage less often."""
 
-    given = False
+    told = False
+    _outermost: Any = None
 
     def on_start(self, compiling: Any) -> None:
-        if not self.given and compiling.data["dispatcher"].__module__.startswith("dbcluster."):
-            self.given = True
-            if sys.stderr and sys.stderr.isatty():
+        if self._outermost is None and compiling.data["dispatcher"].__module__.startswith("dbcluster."):
+            self._outermost, self._thresholds = compiling.data, gc.get_threshold()
+            gc.set_threshold(_COLLECT_AFTER)
+            if not self.told and sys.stderr and sys.stderr.isatty():
                 print("dbcluster is compiling its kernels. Later runs start at once.", file=sys.stderr)
+            self.told = True
 
     def on_end(self, compiling: Any) -> None:
-        pass
+        if compiling.data is self._outermost:
+            self._outermost = None
+            gc.set_threshold(*self._thresholds)
 
 
-event.register("numba:compile", _Notice())
+event.register("numba:compile", _WhileCompiling())

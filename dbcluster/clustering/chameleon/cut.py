@@ -7,7 +7,8 @@ from dbcluster.clustering.chameleon.evidence import Evidence
 from dbcluster.clustering.chameleon.graph import LEAST_GROUP
 from dbcluster.clustering.chameleon.merge import Tree
 
-MARGIN = 0.5  # the evidence to spare that a merge needs by itself; a chance dent in a curve has less
+# Beside a far plainer split, one with hardly any evidence to spare is a chance dent in a curve.
+DWARFED, MARGIN = 0.1, 0.5
 CROWD = 3  # past this many clusters, another piece of their size is likely to be one more
 MOST_LIKELY = 2.5  # the most evidence that it gains, or a thousand clusters would vouch for any piece
 
@@ -22,7 +23,7 @@ STRAYS = 0.55  # the handicap of a side that is too small to be a cluster by its
 def evident(evidence: Evidence, rows: float) -> Bools:
     """The merges with enough evidence. As in Benjamini and Hochberg's test, each find lowers the bar."""
     strength = np.where(_strays(evidence.share, rows), -np.inf, evidence.strength)
-    undone, before = strength > MARGIN, CROWD
+    undone, before = strength > min(DWARFED * strength.max(initial=0), MARGIN), CROWD
     while (count := 1 + int(np.count_nonzero(undone))) > before:
         likely = min(np.log(count / CROWD), MOST_LIKELY) - np.abs(np.log(evidence.share * count))
         undone, before = undone | (strength + likely > 0), count
