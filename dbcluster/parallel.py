@@ -15,7 +15,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _threads: ContextVar[int] = ContextVar("threads", default=os.cpu_count() or 1)
-_ask_waiter: ContextVar[Callable[["_Job"], None] | None] = ContextVar("ask_waiter", default=None)
+_ask_waiter: ContextVar[Callable[["Job"], None] | None] = ContextVar("ask_waiter", default=None)
 
 
 @contextmanager
@@ -32,10 +32,13 @@ def thread_count() -> int:
     return _threads.get()
 
 
-class _Job(Future[None]):
-    """A task for another thread, which can be withdrawn until it starts."""
+class Job(Future[Result]):
+    """A task for another thread, which can be withdrawn until it starts.
 
-    def __init__(self, task: Callable[[], None]) -> None:
+    It exists before it is handed over, so Ctrl-C cannot leave it running with no way to wait for it.
+    """
+
+    def __init__(self, task: Callable[[], Result]) -> None:
         super().__init__()
         self._task = task
 
@@ -61,7 +64,7 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
         finally:
             waiting.clear()
 
-    helpers = [_Job(drain) for _ in range(min(_threads.get(), len(items)) - 1)]
+    helpers = [Job(drain) for _ in range(min(_threads.get(), len(items)) - 1)]
     ask_waiter = _ask_waiter.get()
     if ask_waiter:
         ask_waiter(helpers[0])
@@ -95,12 +98,12 @@ class Background:
 
     def __init__(self) -> None:
         self._threads = _threads.get()
-        self._running: _Job | None = None
-        self._requests: SimpleQueue[_Job | None] = SimpleQueue()
+        self._running: Job | None = None
+        self._requests: SimpleQueue[Job | None] = SimpleQueue()
 
     def submit(self, task: Callable[[], None]) -> None:
         self.wait()
-        threads, requests, job = self._threads, self._requests, _Job(task)
+        threads, requests, job = self._threads, self._requests, Job(task)
         if threads == 1:
             with thread_limit(1):
                 return task()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -105,13 +104,6 @@ class Fit:
         if summaries:
             self._tree.restore(summaries)
         return self._tree
-
-
-def summarise(points: Floats, **options: Any) -> Summaries:
-    """The summaries of an array's rows, in the clustered space."""
-    fit = Fit([Feature(f"x{i}") for i in range(points.shape[1])], Options.given(**options))
-    fit.add(Rows(np.ascontiguousarray(points, np.result_type(points, np.float32))))
-    return fit.digest().scaled
 
 
 def _alike(one: Floats, other: Floats) -> bool:

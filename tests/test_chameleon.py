@@ -10,10 +10,18 @@ from sklearn.metrics import adjusted_rand_score
 from benchmarks import generators as shapes
 from dbcluster.clustering import chameleon, cluster
 from dbcluster.clustering.result import Request
+from dbcluster.features.rows import Rows
+from dbcluster.features.space import Feature
 from dbcluster.options import GRAPH_METHODS, Options
-from dbcluster.pipeline import summarise
+from dbcluster.pipeline import Fit
 from dbcluster.spatial.neighbors import nearest_of
 from dbcluster.summaries import Summaries
+
+
+def summarise(points, **options):
+    fit = Fit([Feature(f"x{i}") for i in range(points.shape[1])], Options(**options))
+    fit.add(Rows(np.ascontiguousarray(points, float)))
+    return fit.digest().scaled
 
 
 def labels_of(points, **options):

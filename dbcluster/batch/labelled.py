@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, islice
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -23,7 +23,7 @@ from dbcluster.batch.plan import LABEL, Plan
 from dbcluster.batch.scans import Advance, Chunks, batches, carried, chunks, feed, interrupt_until
 from dbcluster.batch.session import Session
 from dbcluster.db.names import identifier, literal
-from dbcluster.parallel import thread_count, thread_limit
+from dbcluster.parallel import Job, thread_count, thread_limit
 from dbcluster.tables.columns import Column
 from dbcluster.tables.labels import TableLabeller
 from dbcluster.tables.models import StoredModel
@@ -94,13 +94,15 @@ class Labelling:
             stream = _Stream(schema.append(pa.field(LABEL.name, pa.int32())), chain(first, ready))
             query = f"SELECT {', '.join([*columns, LABEL.name])} FROM {writer.view(stream)}"
             # On another thread, since a query that waits for its input does not notice Ctrl-C.
-            saving = pool.submit(save, query, first[0].select(range(len(kept))) if first else None)
+            saving = Job(partial(save, query, first[0].select(range(len(kept))) if first else None))
             try:
+                pool.submit(saving.run)
                 return saving.result()
             except Exception as error:
                 raise stream.error or error from None
             finally:
-                interrupt_until([saving], writer, self._reader)
+                if not saving.cancel():
+                    interrupt_until([saving], writer, self._reader)
 
     def _joined(self, session: Session, save: Save, advance: Advance) -> str | None:
         """A positional join scans a table in its stored order, whatever the connection's settings."""

@@ -11,7 +11,7 @@ import pyarrow as pa
 from dbcluster.batch.session import Session
 from dbcluster.db.names import identifier
 from dbcluster.features.rows import WIDE, batch_size
-from dbcluster.parallel import thread_count
+from dbcluster.parallel import Job, thread_count
 from dbcluster.tables.columns import Column
 
 READ_AHEAD = 4  # batches
@@ -47,8 +47,9 @@ def batches(
             yield batch
 
     with ThreadPoolExecutor(1) as pool:
-        waiting.append(opening := pool.submit(query.to_arrow_reader, batch_size(width)))
+        waiting.append(opening := Job(lambda: query.to_arrow_reader(batch_size(width))))
         try:
+            pool.submit(opening.run)
             reader = opening.result()
             waiting.clear()
             yield reader.schema, in_order(map(prepare, reader))
