@@ -214,15 +214,21 @@ def demo() -> None:
 
 def main() -> None:
     """Every failure that a user can cause ends here, as one message."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # tidy up as after Ctrl-C
+    stopped = []
+
+    def stop(number: int, frame: object) -> None:
+        stopped.append(number)
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, stop)  # tidy up as after Ctrl-C
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, stop)
     try:
         app(prog_name="dbcluster")
     except Exception as error:
         from duckdb import Error
 
-        from dbcluster.batch.session import is_ctrl_c
-
-        if is_ctrl_c(error):
+        if stopped:  # DuckDB turns a KeyboardInterrupt into whatever error suits the place where it met it
             sys.exit(130)
         if not isinstance(error, ClusterError | Error | OSError | UnicodeError):
             raise

@@ -28,6 +28,8 @@ def plain(error: BaseException) -> str:
 
 def is_ctrl_c(error: BaseException) -> bool:
     """Whether it is what DuckDB raises in place of KeyboardInterrupt."""
+    if isinstance(error, duckdb.Error):
+        return "failed: KeyboardInterrupt" in str(error)
     return isinstance(error, RuntimeError) and str(error) == "Query interrupted"
 
 
