@@ -42,9 +42,9 @@ class ChunkLabeller(TableLabeller):
             matrix, assign = self._of_thread.tools
         except AttributeError:
             matrix, assign = self._of_thread.tools = self._tools()
-        if not (assign and buffers):
-            return self.labels_and_scores(chunk) if self._scored else self.labels(chunk)
         count = len(chunk)
+        if not (assign and buffers and count <= CHUNK):
+            return self.labels_and_scores(chunk) if self._scored else self.labels(chunk)
         self.rows += count
         _gather(
             np.array([0 if each is None else each.address for each in buffers]), self._fields, count, matrix
