@@ -15,13 +15,15 @@ from dbcluster.validity.density import dbcv
 from dbcluster.validity.external import Contingency
 from dbcluster.validity.moments import Moments, add_deviations, calinski_harabasz, davies_bouldin
 from dbcluster.validity.pairwise import Pairwise, compare_pairs
-from dbcluster.validity.sample import Sample, Sampler, surplus
+from dbcluster.validity.sample import Sample, Sampler, oversampling, scored_clusters
 
 EXACT_ROWS = 10_000  # up to here, pairwise metrics use every row
 SAMPLE_ROWS = 8_000
-ROWS_PER_CLUSTER = 64  # the least of many noisy mean distances is too low, so many clusters get more rows
-MAX_GROWTH = 3  # up to this many times SAMPLE_ROWS, and less for wide rows
-DENSITY_ROWS = 3_000  # DBCV pays more for each pair, and gains less from it
+# The silhouette takes the minimum of estimated mean distances, which is biased low if they are many and
+# noisy. So the sample grows with the clusters, up to MAX_GROWTH times SAMPLE_ROWS, and less for wide rows.
+ROWS_PER_CLUSTER, MAX_GROWTH = 64, 3
+DENSITY_ROWS = 3_000  # for DBCV, which is slower for each pair of rows
+SCORED_CLUSTERS = 2_000  # of more, only so many are compared with all others, so that time grows linearly
 MAX_PAIRED_CLUSTERS = 20_000  # beyond this, whatever compares all pairs of clusters is left undefined
 
 _CHANGED = "The source gave other rows on its second scan, so it cannot be assessed. Store it in a table."
@@ -111,7 +113,7 @@ class Assessment:
             Metric("correlation", scan.pairwise.correlation, scan.pairwise.rows),
             Metric("davies_bouldin", scatter, self.rows),
             Metric("calinski_harabasz", calinski_harabasz(clusters, sse.sum()), self.rows),
-            Metric("dbcv", dbcv(sample), len(sample)) if sample else Metric("dbcv", None, 0),
+            Metric("dbcv", dbcv(sample, scan.factor), len(sample)) if sample else Metric("dbcv", None, 0),
         ]
         if classes:
             found += [Metric(name, value, classes.rows) for name, value in classes.metrics().items()]
@@ -170,11 +172,11 @@ class _SecondScan:
         self._mean, self._per_unit = clusters.mean, 1 / scale
         self._rows, self._read = rows, 0
         self._kept: list[Sample] = []
-        most = SAMPLE_ROWS * min(MAX_GROWTH, surplus(len(scale)))
+        most = SAMPLE_ROWS * min(MAX_GROWTH, oversampling(len(scale)))
         self._sample_rows = min(max(SAMPLE_ROWS, ROWS_PER_CLUSTER * len(self.codes)), most)
         self._sampler = None
         if self.paired and rows > EXACT_ROWS:
-            self._sampler = Sampler(self.clusters, SAMPLE_ROWS, surplus(len(scale)))
+            self._sampler = Sampler(self.clusters, SAMPLE_ROWS, oversampling(len(scale)))
 
     def add(self, points: Floats, cluster: Ints, weights: Floats) -> None:
         self._read += len(points)
@@ -214,7 +216,13 @@ class _SecondScan:
     def pairwise(self) -> Pairwise:
         if not self.paired:
             return Pairwise(None, None, {}, 0)
-        return compare_pairs(self.sample(self._sample_rows), self.clusters, exact=self._sampler is None)
+        sample = self.sample(self._sample_rows)
+        return compare_pairs(sample, self.clusters, self.factor, exact=self._sampler is None)
+
+    @cached_property
+    def factor(self) -> Floats:
+        """How many times each cluster counts in the pairwise metrics: 0 if it is not scored."""
+        return scored_clusters(self.clusters, SCORED_CLUSTERS if self._sampler else len(self.codes))
 
     @cached_property
     def _pool(self) -> Sample:

@@ -16,9 +16,12 @@ from dbcluster.spatial.spanning_tree import spanning_joins
 from dbcluster.validity.sample import Sample
 
 
-def dbcv(sample: Sample) -> float | None:
-    """From -1 to 1: how much denser each cluster is at its sparsest than the way to the next one."""
-    sample = _distinct(sample)
+def dbcv(sample: Sample, factor: Floats) -> float | None:
+    """From -1 to 1: each cluster's density separation from the others against its own density sparseness.
+
+    A cluster counts `factor` times. Those with a factor of 0 serve only as neighbours.
+    """
+    sample = _distinct(sample).scored_first(factor)
     bounds = sample.bounds()
     size = np.add.reduceat(sample.stands_for, bounds[:-1])
     if len(size) < 2 or size.max() <= 1:
@@ -28,15 +31,17 @@ def dbcv(sample: Sample) -> float | None:
         if stop - start > 1:
             points = sample.points[start:stop]
             core[start:stop] = _core_distances(points, sample.stands_for[start:stop])
-            inner[start:stop], sparseness[c] = _skeleton(points, core[start:stop])
+            inner[start:stop], sparseness[c] = _inner_nodes(points, core[start:stop])
 
     cluster, core = np.repeat(np.arange(len(size)), np.diff(bounds))[inner], core[inner]
-    separation = np.full(len(size), np.inf)
+    separation, counts = np.full(len(size), np.inf), size * factor[sample.cluster[bounds[:-1]]]
     for start, tile in distance_tiles(sample.points[inner], upper=True):
+        if not counts[cluster[start]]:
+            break
         _lower_separation(tile, cluster[start:], core[start:], separation)
     larger = np.maximum(separation, sparseness)
     score = (separation - sparseness) / np.where((size > 1) & (larger > 0), larger, np.inf)
-    return float(size @ score / size.sum())
+    return float(counts @ score / counts.sum())
 
 
 def _distinct(sample: Sample) -> Sample:
@@ -61,8 +66,8 @@ def _core_distances(points: Floats, weight: Floats) -> Floats:
     return core
 
 
-def _skeleton(points: Floats, core: Floats) -> tuple[Bools, float]:
-    """The inner points of the spanning tree and the longest edge between two. All count if there are none."""
+def _inner_nodes(points: Floats, core: Floats) -> tuple[Bools, float]:
+    """The spanning tree's inner nodes, or all if it has none, and the longest edge between two of them."""
     edges, length = spanning_joins(points, core)
     inner = np.bincount(edges.ravel()) > 1
     between = length[inner[edges].all(axis=1)]
@@ -71,13 +76,14 @@ def _skeleton(points: Floats, core: Floats) -> tuple[Bools, float]:
 
 @kernel
 def _lower_separation(tile: Floats, cluster: Ints, core: Floats, separation: Floats) -> None:
+    """Lowers each cluster's separation to its least mutual reachability distance to another in the tile."""
     for i in range(len(tile)):
         least = separation[cluster[i]]
         for j in range(len(cluster) - 1, i, -1):
             if cluster[j] == cluster[i]:
                 break
-            reach = max(tile[i, j], core[i], core[j])
-            least = min(least, reach)
-            if reach < separation[cluster[j]]:
-                separation[cluster[j]] = reach
+            reachability = max(tile[i, j], core[i], core[j])
+            least = min(least, reachability)
+            if reachability < separation[cluster[j]]:
+                separation[cluster[j]] = reachability
         separation[cluster[i]] = least

@@ -65,9 +65,21 @@ def davies_bouldin(centroids: Floats, scatter: Floats) -> float | None:
         return None
     total = 0.0
     for start, apart in distance_tiles(centroids):
-        apart[apart == 0] = np.inf
-        total += ((scatter[start : start + len(apart), None] + scatter) / apart).max(axis=1).sum()
+        total += _sum_worst_ratios(apart, start, scatter)
     return float(total / len(centroids))
+
+
+@kernel
+def _sum_worst_ratios(apart: Floats, start: int, scatter: Floats) -> float:
+    total = 0.0
+    for i in range(len(apart)):
+        worst = 0.0
+        for j in range(len(scatter)):
+            both = scatter[start + i] + scatter[j]
+            if both > worst * apart[i, j] and apart[i, j] > 0:
+                worst = both / apart[i, j]
+        total += worst
+    return total
 
 
 @kernel

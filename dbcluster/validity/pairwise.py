@@ -19,35 +19,44 @@ class Pairwise:
     rows: int
 
 
-def compare_pairs(sample: Sample, clusters: Summaries, *, exact: bool) -> Pairwise:
-    """The sample is sorted by cluster. `clusters` are the scaled summaries of all rows, one for each code."""
+def compare_pairs(sample: Sample, clusters: Summaries, factor: Floats, *, exact: bool) -> Pairwise:
+    """The sample is sorted by cluster. `clusters` are the scaled summaries of all rows, one for each code.
+
+    The rows of a cluster count `factor` times. Those with a factor of 0 serve only as neighbours.
+    """
+    sample = sample.scored_first(factor)
     bounds = sample.bounds()
     codes = sample.cluster[bounds[:-1]]
     clusters = clusters[codes]
     if len(codes) < 2 or (len(sample) == len(codes) and clusters.weight.max() <= 1):
         return Pairwise(None, None, {}, len(sample))
-    own, sse = np.searchsorted(codes, sample.cluster), clusters.sse
-    sums = np.zeros((4, len(sample)))
+    own, sse = np.repeat(np.arange(len(codes)), np.diff(bounds)), clusters.sse
+    scored = np.count_nonzero(factor[sample.cluster])
+    sums = np.zeros((4, scored))
     for start, tile in distance_tiles(np.concatenate([sample.points, clusters.mean])):
-        rows = tile[: max(len(sample) - start, 0)]
+        if start >= scored:
+            break
+        rows = tile[: scored - start]
         _sum_distances(
             rows, start, own, bounds, sample.weight, sample.stands_for, clusters.weight, sse, exact, sums
         )
     to_own, to_all, squares, to_nearest = sums
+    own, stands_for = own[:scored], sample.stands_for[:scored]
+    counts = stands_for * factor[codes[own]]
 
-    itself = np.minimum(sample.weight, 1)  # the rest of a heavy row's weight is rows at distance 0
-    mates = clusters.weight[own] - itself
-    within = to_own / np.where(mates > 0, mates, 1)
+    itself = np.minimum(sample.weight[:scored], 1)  # a row of weight 3 has two copies at distance 0
+    others_in_cluster = clusters.weight[own] - itself
+    within = to_own / np.where(others_in_cluster > 0, others_in_cluster, 1)
     larger = np.maximum(within, to_nearest)
-    score = (to_nearest - within) / np.where((mates > 0) & (larger > 0), larger, np.inf)
-    totals = np.bincount(own, sample.stands_for * score)
+    score = (to_nearest - within) / np.where((others_in_cluster > 0) & (larger > 0), larger, np.inf)
+    means = np.bincount(own, stands_for * score) / clusters.weight[: own[-1] + 1]
 
-    pairs = sample.stands_for @ (clusters.weight.sum() - itself)
-    moments = (float(sample.stands_for @ values / pairs) for values in (mates, to_all, squares, to_own))
+    pairs = counts @ (clusters.weight.sum() - itself)
+    moments = (float(counts @ each / pairs) for each in (others_in_cluster, to_all, squares, to_own))
     return Pairwise(
-        float(totals.sum() / clusters.weight.sum()),
+        float(counts @ score / counts.sum()),
         _correlation(*moments),
-        dict(zip(codes.tolist(), (totals / clusters.weight).tolist(), strict=True)),
+        dict(zip(codes.tolist(), means.tolist(), strict=False)),
         len(sample),
     )
 

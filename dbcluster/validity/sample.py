@@ -1,9 +1,9 @@
 """The rows on which pairwise metrics are computed, and how many rows each stands for.
 
-Each cluster has a quota. A row's chance grows with its weight and with its squared distance from the
-centroid, so that the far rows that sway a mean distance are not missed. Rows are laid end to end, each as
-long as its chance, and one mark falls at random in every unit of length: the sample is spread evenly over
-the order of the rows, and does not depend on where batches end.
+The sample is stratified by cluster. A row's inclusion probability grows with its weight and with its squared
+distance from the centroid, so that outliers, which sway a mean distance, are not missed. Selection is
+systematic: the probabilities are added up in row order, and a row is drawn when the sum passes a mark, of
+which one lies at random in every unit interval. So the sample does not depend on where batches end.
 """
 
 from __future__ import annotations
@@ -21,8 +21,8 @@ from dbcluster.summaries import Summaries
 EQUAL_SHARE = 0.25  # of the sample is split equally between the clusters, and the rest by size
 FAR_SHARE = 0.2  # of a quota goes by squared distance, and the rest by weight alone
 LEAST_QUOTA = 4
-MAX_SURPLUS = 8  # the scan draws up to this many times the rows needed, to be thinned evenly in space
-SURPLUS_COORDINATES = 200  # and fewer for wide rows: surplus · dimensions stays within this
+MAX_OVERSAMPLING = 8  # the scan draws up to this many times the rows needed, to be thinned evenly in space
+OVERSAMPLED_VALUES = 200  # and fewer for wide rows: that factor times the dimensions stays within this
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,12 @@ class Sample:
         """Where each cluster starts in a sorted sample, and where the last one ends."""
         return np.concatenate([[0], np.flatnonzero(self.cluster[1:] != self.cluster[:-1]) + 1, [len(self)]])
 
+    def scored_first(self, factor: Floats) -> Sample:
+        """With the clusters whose factor is 0 moved to the end."""
+        return self[np.argsort(factor[self.cluster] == 0, kind="stable")]
+
     def in_spatial_order(self) -> Sample:
+        """Near rows next to each other, so that a systematic sample of them covers the space evenly."""
         from scipy.spatial import KDTree
 
         return self[KDTree(self.points, balanced_tree=False, compact_nodes=False).indices]
@@ -66,17 +71,36 @@ class Sample:
         ).by_cluster()
 
 
-def surplus(dimensions: int) -> int:
-    return max(1, min(MAX_SURPLUS, SURPLUS_COORDINATES // dimensions))
+def oversampling(dimensions: int) -> int:
+    return max(1, min(MAX_OVERSAMPLING, OVERSAMPLED_VALUES // dimensions))
+
+
+def scored_clusters(clusters: Summaries, most: int) -> Floats:
+    """Draws up to `most` clusters, with probability proportional to size.
+
+    Gives each the inverse of its probability, by which its score counts, and the others 0.
+    """
+    weight = clusters.weight
+    if np.count_nonzero(weight) <= most:
+        return (weight > 0).astype(np.float64)
+    falling = np.sort(weight)[::-1]
+    # The largest clusters are certain, and the others share the remaining draws.
+    rates = (most - np.arange(most)) / np.cumsum(falling[::-1])[::-1][:most]
+    chance = np.minimum(weight * rates[np.argmax(rates * falling[:most] <= 1)], 1)
+    order = np.argsort(clusters.sse / np.where(weight > 0, weight, 1), kind="stable")  # tight to loose
+    drawn = order[np.diff(np.floor(np.cumsum(chance[order]) + 0.5), prepend=0) > 0]
+    factor = np.zeros(len(weight))
+    factor[drawn] = 1 / chance[drawn]
+    return factor
 
 
 class Sampler:
-    """Draws about `rows * surplus` of the rows that `clusters` summarise, as they stream by."""
+    """Draws about `rows * oversampling` of the rows that `clusters` summarise, as they stream by."""
 
-    def __init__(self, clusters: Summaries, rows: int, surplus: int = 1) -> None:
+    def __init__(self, clusters: Summaries, rows: int, oversampling: int = 1) -> None:
         weight, sse = clusters.weight, clusters.sse
         share = EQUAL_SHARE / np.count_nonzero(weight) + (1 - EQUAL_SHARE) * weight / weight.sum()
-        quota = surplus * np.maximum(rows * share, LEAST_QUOTA)
+        quota = oversampling * np.maximum(rows * share, LEAST_QUOTA)
         far_quota = FAR_SHARE * quota * (sse > 0)
         self._per_weight = (quota - far_quota) / np.where(weight > 0, weight, 1)
         self._per_square = far_quota / np.where(sse > 0, sse, 1)
@@ -113,7 +137,7 @@ def _draw(
         chance = weights[i] * (per_weight[code] + per_square[code] * squared[i])
         marks = 0.0
         if chance >= 1:
-            marks = chance  # certain, and stands for itself alone
+            marks = chance  # always drawn, so it stands only for itself
         else:
             length[code] += chance
             while mark[code] < length[code]:

@@ -213,6 +213,24 @@ def test_a_sample_of_weighted_rows_estimates_the_exact_values(monkeypatch):
         assert sampled[name] == pytest.approx(exact[name], abs=0.01)
 
 
+def test_of_many_clusters_a_draw_by_size_is_scored_and_estimates_all(monkeypatch):
+    points, cluster, _ = blobs(7000, 1500, width=150)
+    points[:700], cluster[:700] = points[:700] / 50 + 900, 1500
+    exact = values(assess(points, cluster))
+    monkeypatch.setattr(assessment, "EXACT_ROWS", 0)
+    monkeypatch.setattr(assessment, "SCORED_CLUSTERS", 500)
+    result = assess(points, cluster)
+    scored = {each.cluster: each.silhouette for each in result.profile() if each.silhouette is not None}
+    assert len(scored) == 500
+    silhouettes = reference.silhouette_samples(points, cluster)
+    for code, value in scored.items():
+        assert value == pytest.approx(silhouettes[cluster == code].mean(), abs=0.02)
+    assert 1500 in scored
+    found = values(result)
+    for name, tolerance in {"silhouette": 0.02, "correlation": 0.02, "dbcv": 0.1}.items():
+        assert found[name] == pytest.approx(exact[name], abs=tolerance)
+
+
 def test_ten_thousand_rows_are_all_used():
     assert {metric.rows_used for metric in assess(*blobs(10_000, 20)[:2]).metrics()} == {10_000}
 
