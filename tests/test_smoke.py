@@ -1,4 +1,4 @@
-"""Each front end once. CI also runs this at the lowest versions of the dependencies and on the newest Python."""
+"""Each front end once. CI also runs this with the oldest dependencies, and on the newest Python."""
 
 import subprocess
 import sys
@@ -14,10 +14,13 @@ import dbcluster
 def points(con, tmp_path):
     con.execute("""
         CREATE TABLE points AS
-        SELECT 10 * (i % 3) + sin(i) AS x, cos(7 * i) AS y, ['a', 'b', 'c'][i % 3 + 1] AS kind FROM range(600) t(i)
+        SELECT 10 * (i % 3) + sin(i) AS x, cos(7 * i) AS y, ['a', 'b', 'c'][i % 3 + 1] AS kind
+        FROM range(600) t(i)
     """)
     for part in range(2):
-        con.sql(f"FROM points LIMIT 300 OFFSET {300 * part}").to_parquet(str(tmp_path / f"{part}.parquet"))
+        con.sql(f"FROM points LIMIT 300 OFFSET {300 * part}").to_parquet(
+            str(tmp_path / f"part{part}.parquet")
+        )
     con.table("points").to_csv(str(tmp_path / "points.csv"))
 
 
@@ -57,7 +60,7 @@ def test_dask(con, tmp_path):
 
     with Client(processes=False, n_workers=1, dashboard_address="127.0.0.1:0") as client:
         summary = dbcluster.label(
-            con, f"{tmp_path}/*.parquet", f"{tmp_path}/out/", n_clusters=3, client=client
+            con, f"{tmp_path}/part*.parquet", f"{tmp_path}/out/", n_clusters=3, client=client
         )
     assert [cluster["size"] for cluster in summary.clusters] == [200] * 3
 
