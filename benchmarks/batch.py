@@ -22,7 +22,6 @@ from benchmarks.workloads import betula
 CLUSTERS = 8
 WARM_UP_ROWS = 200_000
 CHECKED_ROWS = 200_000
-WRITER = "FORMAT parquet, DICTIONARY_SIZE_LIMIT 2048"  # what the job chooses for such rows, so all get it
 PEER_MOST_ROWS = 50_000_000  # it holds all rows in memory
 
 Seconds = dict[str, float]
@@ -70,14 +69,14 @@ def run_betula(con: duckdb.DuckDBPyConnection, source: Path, into: Path) -> Seco
     rows = con.read_parquet(str(source)).to_arrow_table()
     labels = betula(np.column_stack([rows["x"], rows["y"]]), CLUSTERS)
     con.register("labelled", rows.append_column("cluster_id", pa.array(labels, pa.int32())))
-    con.execute(f"COPY labelled TO $into ({WRITER})", {"into": str(into)})
+    con.execute("COPY labelled TO $into (FORMAT parquet)", {"into": str(into)})
     con.unregister("labelled")
     return {}
 
 
 def run_copy(con: duckdb.DuckDBPyConnection, source: Path, into: Path) -> Seconds:
     paths = {"source": str(source), "into": str(into)}
-    con.execute(f"COPY (FROM read_parquet($source)) TO $into ({WRITER})", paths)
+    con.execute("COPY (FROM read_parquet($source)) TO $into (FORMAT parquet)", paths)
     return {}
 
 

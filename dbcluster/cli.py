@@ -3,23 +3,25 @@
 import csv
 import json
 import os
-import re
-import signal
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from enum import StrEnum
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
+from dbcluster import errors
 from dbcluster.errors import ClusterError
+from dbcluster.interrupts import exit_on_signals
 from dbcluster.options import METHODS, METRICS, Options
 
 if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+    from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 app = typer.Typer(
     help="Find clusters of any shape in DuckDB tables and files of any size.",
@@ -101,16 +103,15 @@ def label(
     from rich.console import Console
 
     from dbcluster import batch
-    from dbcluster.batch.destination import destination
+    from dbcluster.batch.output import destination_of
     from dbcluster.batch.source import names_table
-    from dbcluster.batch.tables import TableOutputs
 
     rows, read_options = source[0] if len(source) == 1 else source, _read_options(read)
     for name in filter(names_table, (rows, model)):
         if not (database and database.exists()):
             remedy = f"there is no database {database}" if database else "--database FILE is missing"
             raise ClusterError(f'"{name}" is taken for the name of a table, and {remedy}.')
-    to_tables = isinstance(destination(into), TableOutputs)
+    to_tables = destination_of(into).kind == "table"
     if to_tables and not database:
         raise ClusterError(
             f'"{into}" names a table, so add --database FILE. For a file, end it with .parquet or .csv.'
@@ -168,14 +169,17 @@ def sql(
     threads: Threads = None,
 ) -> None:
     """Run SQL with birch_cluster and the other functions."""
-    from dbcluster.batch.statements import run_statements
+    from duckdb import StatementType
 
     if query == "-":
         query = sys.stdin.read()
     elif query.lower().endswith(".sql") and (os.path.exists(query) or " " not in query):
         query = Path(query).read_text("utf-8-sig")
     with _connection(database, not read_only, memory_limit, threads) as con:
-        run_statements(con, query, style or (Style.table if sys.stdout.isatty() else Style.csv))
+        for statement in con.extract_statements(query):
+            result = con.sql(statement)
+            if result is not None and (statement.type == StatementType.SELECT or result.columns != ["Count"]):
+                _print_rows(result, style or (Style.table if sys.stdout.isatty() else Style.csv))
 
 
 @app.command()
@@ -190,7 +194,7 @@ def report(
     replace: Replace = False,
 ) -> None:
     """Write an HTML page on the clusters of a finished job."""
-    from dbcluster.batch.formats import format_of
+    from dbcluster.batch.file_types import format_of
     from dbcluster.batch.page import check_page, write_page
 
     output = output or Path(
@@ -214,56 +218,41 @@ def demo() -> None:
 
 def main() -> None:
     """Every failure that a user can cause ends here, as one message."""
-    stopped = []
-
-    def stop(number: int, frame: object) -> None:
-        stopped.append(number)
-        raise KeyboardInterrupt
-
-    signal.signal(signal.SIGTERM, stop)  # tidy up as after Ctrl-C
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, stop)
     try:
-        app(prog_name="dbcluster")
+        with exit_on_signals():
+            app(prog_name="dbcluster")
+    except ClusterError as error:
+        sys.exit(f"Error: {error.message(as_flag)}")
     except Exception as error:
         from duckdb import Error
 
-        if stopped:  # DuckDB turns a KeyboardInterrupt into whatever error suits the place where it met it
-            sys.exit(130)
-        if not isinstance(error, ClusterError | Error | OSError | UnicodeError):
+        if not isinstance(error, Error | OSError | UnicodeError):
             raise
-        in_sql = sys.argv[1] == "sql"
-        message = str(error).removeprefix("Invalid Input Error: ")
-        sys.exit(f"Error: {message if in_sql else for_command_line(message)}")
+        sys.exit(f"Error: {str(error).removeprefix('Invalid Input Error: ')}")
 
 
-_WORDING = re.compile(
-    r"""(?P<name>"[^"\n]*")"""
-    r"|features := \[(?P<features>(?:'(?:[^']|'')*'(?:, )?)*)\]"
-    r"|standardize := (?P<standardize>true|false)"
-    r"|(?P<flag>\b(?:n_clusters|max_summaries|n_neighbors|group_by|read_options|replace=True)\b"
-    r"|^(?:features|weight|truth|keep|threshold|method|metric|standardize)\b(?= (?:must|names|is|would|'))"
-    r"|(?<=\bin )(?:features|keep)\b|(?<=\bout of )features\b"
-    r"|(?<=Leave out )(?:features|threshold|method|metric|standardize|noise)\b)"
-)
+def as_flag(option: errors.Option) -> str:
+    """An option of the library as it is typed here."""
+    name, value = option.name.removesuffix("_options").replace("_", "-"), option.value
+    if value is None or isinstance(value, bool):
+        return f"--no-{name}" if value is False else f"--{name}"
+    text = str(value) if isinstance(value, int | str) else ",".join(map(_listable, value))
+    return f"--{name} {shlex.quote(text)}"
 
 
-def for_command_line(message: str) -> str:
-    """A message of the library, with its options spelt as flags. Quoted names stay as they are."""
-    import shlex
+def _print_rows(result: "DuckDBPyRelation", style: Style) -> None:
+    def streamed(fields: str) -> Iterator[tuple[str | None, ...]]:
+        for batch in result.project(fields).to_arrow_reader(2048):
+            yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
-    def flag(match: re.Match[str]) -> str:
-        if match["features"]:
-            names = next(csv.reader([match["features"]], quotechar="'", skipinitialspace=True))
-            return f"--features {shlex.quote(','.join(map(_listable, names)))}"
-        if match["standardize"]:
-            return "--standardize" if match["standardize"] == "true" else "--no-standardize"
-        if match["flag"]:
-            return "--" + match["flag"].removesuffix("=True").removesuffix("_options").replace("_", "-")
-        return match[0]
-
-    message = re.sub(r"(?<=, or )(all with )?false\b", r"\1standardize := false", message)
-    return _WORDING.sub(flag, message)
+    if style == Style.table:
+        result.show()
+    elif style == Style.csv:
+        rows = streamed("COLUMNS(*)::VARCHAR")
+        first = list(islice(rows, 1))  # a query that fails prints no header
+        csv.writer(sys.stdout, lineterminator="\n").writerows(chain([result.columns], first, rows))
+    else:
+        sys.stdout.writelines(f"{row}\n" for (row,) in streamed("to_json(struct_pack(*COLUMNS(*)))::VARCHAR"))
 
 
 @contextmanager
@@ -276,7 +265,7 @@ def _connection(
 
     if database and not (writable or database.exists()):
         raise ClusterError(f"There is no database {database}.")
-    with TemporaryDirectory(prefix="dbcluster-") as spill:
+    with TemporaryDirectory(prefix="dbcluster-", ignore_cleanup_errors=True) as spill:
         settings = {
             "memory_limit": memory_limit,
             "threads": threads,
@@ -306,7 +295,7 @@ def _names(lists: list[str] | None) -> list[str] | None:
 
 
 def _listable(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"' if re.search(r'^[ "]|,', name) else name
+    return '"' + name.replace('"', '""') + '"' if "," in name or name.startswith((" ", '"')) else name
 
 
 def _read_options(pairs: list[str] | None) -> dict[str, Any]:

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 import duckdb
 import pyarrow as pa
 
-from dbcluster.batch.destination import destination, uninterrupted
 from dbcluster.batch.local import LocalJob
-from dbcluster.batch.plan import LABEL
+from dbcluster.batch.outcome import Summary
+from dbcluster.batch.output import destination_of
+from dbcluster.batch.output.destination import SUFFIXES
+from dbcluster.batch.plan import LABEL, Request
 from dbcluster.batch.progress import Phases
-from dbcluster.batch.scans import cast
+from dbcluster.batch.reading import cast
 from dbcluster.batch.session import Session, open_session
-from dbcluster.batch.source import Source
-from dbcluster.batch.summary import Summary
+from dbcluster.batch.source import Source, SqlSource, source_of
 from dbcluster.db.names import identifier
-from dbcluster.errors import ClusterError
+from dbcluster.errors import ClusterError, Option
+from dbcluster.interrupts import uninterrupted
 from dbcluster.options import Roles, split_options
 from dbcluster.parallel import thread_limit
 from dbcluster.tables.columns import Column, folded, listed
@@ -49,7 +52,7 @@ def label(
     """Cluster a source, and write its labelled rows, model, clusters and metrics: all four or none.
 
     `source` is a table or view, a SELECT statement, a Parquet, CSV or JSON file, a glob, a list of files,
-    a relation or a data frame. `read_options` go to DuckDB's file reader.
+    a relation, a data frame or an Arrow stream. `read_options` go to DuckDB's file reader.
     `into` is a table, a file, or a folder with a slash at its end. It must be new, unless `replace`.
     `model` names a stored model to label with, instead of fitting one.
     `truth` names a column of known classes, for the external metrics.
@@ -66,11 +69,17 @@ def label(
     fitting = [name for name, value in options.items() if value is not None and name != "weight"]
     if model is not None and fitting:
         raise ClusterError(
-            f"A stored model brings its own options. Leave out {fitting[0]}, or fit a new model."
+            "A stored model brings its own options. Leave out ", Option(fitting[0]), ", or fit a new model."
         )
-    outputs, phases = destination(into), Phases(progress)
-    with open_session(con) as session, thread_limit(session.value("SELECT current_setting('threads')")):
-        rows = Source.of(session, source, read_options)
+    _check_group_names(roles)
+    outputs, phases = destination_of(into), Phases(progress)
+    with (
+        ExitStack() as after_tidying,
+        open_session(con) as session,
+        thread_limit(session.value("SELECT current_setting('threads')")),
+    ):
+        rows = source_of(session, source, read_options)
+        model_rows = None if model is None else source_of(session, model)
         job: LocalJob | DaskJob
         if client is None:
             job = LocalJob(session, rows, outputs, phases)
@@ -78,10 +87,15 @@ def label(
             from dbcluster.batch.dask.job import DaskJob
 
             job = session.hold(DaskJob(client, session, rows, outputs, phases))
-        outputs.claim(session, rows, replace)
-        _check_group_names(roles)
-        stored, models, model_columns = ([], None, []) if model is None else _load(session, model)
-        plan = job.plan(roles, [keep] if isinstance(keep, str) else keep, stored)
+        outputs.protect(session, rows.lineage, list(SUFFIXES), replace)
+        if model_rows:
+            # A model that is read whole may be its own output, since it is written back as it is.
+            whole = not (isinstance(model_rows, SqlSource) and model_rows.is_query)
+            others = [output for output in SUFFIXES if not (whole and output == "model")]
+            outputs.protect(session, model_rows.lineage, others, replace)
+        outputs.claim(session, replace)
+        stored, models, model_columns = _load(session, model_rows) if model_rows else ([], None, [])
+        plan = job.plan(Request(roles, [keep] if isinstance(keep, str) else keep, outputs.kind), stored)
         groups = plan.selection.group_by
         if model is None:
             _check_fitted(stored := job.fit(plan, settings))
@@ -99,16 +113,17 @@ def label(
             summary = Summary.of(
                 outputs.names, stored, [each.name for each in groups], found[0], found[1], phases.seconds
             )
-            with uninterrupted(), phases.phase("publish"):
+            after_tidying.enter_context(uninterrupted())
+            with phases.phase("publish"):
                 if writer is not session:
                     session.commit()
                 outputs.publish(writer)
     return summary
 
 
-def _load(session: Session, model: Any) -> tuple[list[StoredModel], pa.Table, list[Column]]:
-    """The models, their rows, and the columns that stand beside the format's own."""
-    rows = Source.of(session, model).sql
+def _load(session: Session, model: Source) -> tuple[list[StoredModel], pa.Table, list[Column]]:
+    """The models, their rows, and their table's other columns, such as the group keys."""
+    rows = model.open().sql
     check_table(session.table(f"SELECT * FROM {rows} LIMIT 1"))
     if not (stored := from_rows(table := session.table(f"SELECT * FROM {rows}"))):
         raise ClusterError(
@@ -125,7 +140,9 @@ def _check_fitted(stored: Sequence[StoredModel]) -> None:
         names = listed(feature.name for feature in digests[0].space.features)
         raise ClusterError(
             f"No row can be clustered: each lacks its weight or one of {names}. "
-            "Name the columns that have values in features."
+            "Name the columns that have values in ",
+            Option("features"),
+            ".",
         )
 
 
@@ -134,8 +151,9 @@ def _check_group_names(roles: Roles) -> None:
         name for name in roles.group_by if folded(name) in (*MODEL.names, *PROFILE.names, *METRIC.names)
     ]:
         raise ClusterError(
-            f'group_by names "{taken[0]}", which is also a column of the outputs. '
-            f"Label a query that renames it: SELECT * RENAME ({identifier(taken[0])} AS ...) FROM ..."
+            Option("group_by"),
+            f' names "{taken[0]}", which is also a column of the outputs. '
+            f"Label a query that renames it: SELECT * RENAME ({identifier(taken[0])} AS ...) FROM ...",
         )
 
 

@@ -6,29 +6,27 @@ connection must do both, or Arrow would change a column, the rows stay in DuckDB
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import chain, islice
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyarrow as pa
 
 from dbcluster.batch.plan import LABEL, Plan
-from dbcluster.batch.scans import Advance, Chunks, batches, carried, chunks, feed, interrupt_until
+from dbcluster.batch.reading import Advance, Checksum, Chunks, batches, carried, chunks, feed
 from dbcluster.batch.session import Session
-from dbcluster.db.names import identifier, literal
+from dbcluster.db.names import identifier
+from dbcluster.interrupts import interrupt_until
 from dbcluster.parallel import Job, thread_count, thread_limit
 from dbcluster.tables.columns import Column
 from dbcluster.tables.labels import TableLabeller
 from dbcluster.tables.models import StoredModel
 
-Save = Callable[[str, pa.RecordBatch | None], str | None]  # takes a query, and a sample of its rows
+Save = Callable[[str], str | None]  # writes a query's rows, as Destination.write does
 
 _EXACT_IN_ARROW = re.compile(
     r"U?(TINYINT|SMALLINT|INTEGER|BIGINT)|FLOAT|DOUBLE|DECIMAL|BOOLEAN|VARCHAR|BLOB|UUID|JSON|ENUM|STRUCT|MAP"
@@ -38,16 +36,25 @@ _EXACT_AS_TEXT = "HUGEINT", "UHUGEINT", "BIGNUM", "INTERVAL", "BIT", "TIME WITH 
 
 
 def can_stream(plan: Plan) -> bool:
+    """Whether every kept column comes back from Arrow unchanged."""
+
     def exact(column: Column) -> bool:
         bare = re.sub(r"""'[^']*'|"[^"]*"|(?<=TIMESTAMP) WITH TIME ZONE""", "", column.type)
         return all(map(_EXACT_IN_ARROW.fullmatch, re.findall(r"\b[A-Z]\w*", bare)))
 
-    return all(column.type in _EXACT_AS_TEXT or exact(column) for column in plan.kept)
+    return all(column.type in _EXACT_AS_TEXT or exact(column) for column in plan.kept.values())
 
 
 class Labelling:
-    def __init__(self, reader: Session, rows: str, plan: Plan, stored: Sequence[StoredModel]) -> None:
-        self._reader, self._rows, self._plan = reader, rows, plan
+    def __init__(
+        self,
+        reader: Session,
+        rows: str,
+        plan: Plan,
+        stored: Sequence[StoredModel],
+        checksum: Checksum | None = None,
+    ) -> None:
+        self._reader, self._rows, self._plan, self._checksum = reader, rows, plan, checksum
         self._features = replace(plan.fitted, weight=None).columns
         self._stored = stored
 
@@ -66,14 +73,14 @@ class Labelling:
             yield from chunks(writer, written, columns)
             return
         read = [column for column in columns if column != LABEL]
-        with closing(chunks(self._reader, self._rows, read)) as source:
+        with closing(chunks(self._reader, self._rows, read, self._checksum)) as source:
             for chunk in source:
                 arrays = dict(zip(read, chunk.flatten(), strict=True))
                 arrays[LABEL] = self._labeller.labels(_struct([arrays[each] for each in self._features]))
                 yield _struct([arrays[each] for each in columns])
 
     def _streamed(self, writer: Session, save: Save, advance: Advance) -> str | None:
-        kept, threads = self._plan.kept, thread_count()
+        kept, threads = list(self._plan.kept.values()), thread_count()
         sent = [identifier(each.name) + ("::VARCHAR" if each.type in _EXACT_AS_TEXT else "") for each in kept]
         fields = list(dict.fromkeys([*sent, *map(carried, self._features)]))
         places = [fields.index(carried(column)) for column in self._features]
@@ -84,17 +91,19 @@ class Labelling:
             advance(len(batch))
             return batch.append_column(LABEL.name, labels)
 
-        columns = [f"c{place}::{each.type} AS {identifier(each.name)}" for place, each in enumerate(kept)]
+        columns = [
+            f"c{place}::{each.type} AS {identifier(name)}"
+            for place, (name, each) in enumerate(self._plan.kept.items())
+        ]
         read = (*kept, *self._features)
         with (
-            batches(self._reader, self._rows, fields, read, with_labels) as (schema, ready),
+            batches(self._reader, self._rows, fields, read, self._checksum, with_labels) as (schema, ready),
             ThreadPoolExecutor(1) as pool,
         ):
-            first = list(islice(ready, 1))
-            stream = _Stream(schema.append(pa.field(LABEL.name, pa.int32())), chain(first, ready))
+            stream = _Stream(schema.append(pa.field(LABEL.name, pa.int32())), ready)
             query = f"SELECT {', '.join([*columns, LABEL.name])} FROM {writer.view(stream)}"
-            # On another thread, since a query that waits for its input does not notice Ctrl-C.
-            saving = Job(partial(save, query, first[0].select(range(len(kept))) if first else None))
+            # On another thread, so that this one stays free to notice Ctrl-C.
+            saving = Job(partial(save, query))
             try:
                 pool.submit(saving.run)
                 return saving.result()
@@ -102,28 +111,33 @@ class Labelling:
                 raise stream.error or error from None
             finally:
                 if not saving.cancel():
-                    interrupt_until([saving], writer, self._reader)
+                    interrupt_until([saving], writer.con, self._reader.con)
 
     def _joined(self, session: Session, save: Save, advance: Advance) -> str | None:
-        """A positional join scans a table in its stored order, whatever the connection's settings."""
-        from pyarrow import parquet
-
-        table = session.snapshot(f"SELECT {_names((*self._plan.kept, *self._features))} FROM {self._rows}")
+        """Copy the rows to a temporary table, and join their labels to it by position."""
+        kept, checksum = self._plan.kept, self._checksum
+        needed = dict.fromkeys((*kept.values(), *self._features, *(checksum.columns if checksum else ())))
+        table = session.spool(
+            f"SELECT {', '.join(identifier(each.name) for each in needed)} FROM {self._rows}"
+        )
+        # A positional join scans a table in its stored order, whatever the connection's settings.
         in_order = f"{table} POSITIONAL JOIN (SELECT 1 AS __dbcluster WHERE false)"
-        schema = pa.schema({LABEL.name: pa.int32()})
-        with TemporaryDirectory(prefix="dbcluster-") as folder:
-            with parquet.ParquetWriter(path := os.path.join(folder, "labels.parquet"), schema) as labels:
-                feed(
-                    chunks(session, in_order, self._features),
-                    lambda chunk: labels.write(pa.table([self._labeller.labels(chunk)], schema=schema)),
-                    advance,
-                )
-            joined = f"{table} POSITIONAL JOIN read_parquet({literal(path)})"
-            return save(f"SELECT {_names((*self._plan.kept, LABEL))} FROM {joined}", None)
+        schema, path = pa.schema({LABEL.name: pa.int32()}), str(session.folder() / "labels")
+        with pa.OSFile(path, "wb") as file, pa.ipc.new_stream(file, schema) as labels:
+            feed(
+                chunks(session, in_order, self._features, checksum),
+                lambda chunk: labels.write(pa.table([self._labeller.labels(chunk)], schema=schema)),
+                advance,
+            )
+        with pa.OSFile(path) as file:  # read here, since the connection may be barred from files
+            labels = session.view(_Stream(schema, iter(pa.ipc.open_stream(file))))
+            fields = [f"t.{identifier(each.name)} AS {identifier(name)}" for name, each in kept.items()]
+            joined = f"{table} AS t POSITIONAL JOIN {labels} AS l"
+            return save(f"SELECT {', '.join([*fields, f'l.{LABEL.name}'])} FROM {joined}")
 
 
 class _Stream:
-    """Batches that DuckDB can scan once. It keeps their error, of which DuckDB would keep only the text."""
+    """Batches that DuckDB can scan once. Their error is kept, since DuckDB passes on only its text."""
 
     def __init__(self, schema: pa.Schema, ready: Iterator[pa.RecordBatch]) -> None:
         self._schema, self._ready = schema, ready
@@ -145,7 +159,3 @@ class _Stream:
 
 def _struct(arrays: Sequence[pa.Array]) -> pa.StructArray:
     return pa.StructArray.from_arrays(arrays, [f"c{place}" for place in range(len(arrays))])
-
-
-def _names(columns: Sequence[Column]) -> str:
-    return ", ".join(identifier(column.name) for column in dict.fromkeys(columns))

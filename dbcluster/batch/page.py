@@ -7,10 +7,12 @@ from typing import Any
 import duckdb
 
 from dbcluster import report
-from dbcluster.batch.destination import destination
-from dbcluster.batch.outputs import SUFFIXES, refuse_taken
-from dbcluster.batch.session import open_session
-from dbcluster.batch.source import Source
+from dbcluster.batch.output import destination_of
+from dbcluster.batch.output.destination import taken
+from dbcluster.batch.session import Session, open_session
+from dbcluster.batch.source import Rows, source_of
+from dbcluster.batch.source.conversion import Conversion
+from dbcluster.db.names import identifier, projection
 from dbcluster.errors import ClusterError
 
 
@@ -22,7 +24,7 @@ def check_page(path: Path, replace: bool) -> None:
     if not path.parent.is_dir():
         raise ClusterError(f"There is no folder {path.parent} for the report. Create it first.")
     if path.exists() and not replace:
-        refuse_taken(path)
+        raise taken(path)
 
 
 def write_page(
@@ -33,9 +35,18 @@ def write_page(
     read_options: Mapping[str, Any] | None = None,
 ) -> None:
     """`source` supplies the features where the job kept too few columns."""
-    outputs = destination(name)
     with open_session(con) as session:
-        rows = None if source is None else Source.of(session, source, read_options).sql
-        published = {output: outputs.published(output) for output in SUFFIXES}
+        published = destination_of(name).published(session, read_options or {})
+        rows = None if source is None else _typed(session, source_of(session, source, read_options).open())
         report.write_report(con, path, **published, title=name, source=rows)
         session.commit()
+
+
+def _typed(session: Session, rows: Rows) -> str:
+    if not rows.csv:
+        return rows.sql
+    columns = session.columns(rows.sql)
+    readable = Conversion(session, rows.sql, columns, rows.csv).readable
+    return projection(
+        {each.name: readable.get(each.name, identifier(each.name)) for each in columns}, rows.sql
+    )

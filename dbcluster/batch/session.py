@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
@@ -12,6 +14,7 @@ import pyarrow as pa
 
 from dbcluster.db.register import in_transaction
 from dbcluster.errors import ClusterError
+from dbcluster.interrupts import is_ctrl_c
 from dbcluster.tables.columns import Column
 
 _ABORTED = "The failure aborted your open transaction. Roll it back before you use the connection again."
@@ -24,13 +27,6 @@ def private_name() -> str:
 def plain(error: BaseException) -> str:
     """DuckDB's message, without its quotation of SQL that the caller never wrote."""
     return str(error).split("\n\nLINE ")[0].strip()
-
-
-def is_ctrl_c(error: BaseException) -> bool:
-    """Whether it is what DuckDB raises in place of KeyboardInterrupt."""
-    if isinstance(error, duckdb.Error):
-        return "failed: KeyboardInterrupt" in str(error)
-    return isinstance(error, RuntimeError) and str(error) == "Query interrupted"
 
 
 class Session:
@@ -63,13 +59,17 @@ class Session:
         """Enter a context until the job ends."""
         return self._cleanup.enter_context(context)
 
+    def folder(self) -> Path:
+        """A temporary folder."""
+        return Path(self.hold(TemporaryDirectory(prefix="dbcluster-", ignore_cleanup_errors=True)))
+
     def view(self, data: Any) -> str:
         """A temporary name for a relation or data frame."""
         self.con.register(name := private_name(), data)
         self.at_end(self.con.unregister, name)
         return name
 
-    def snapshot(self, query: str) -> str:
+    def spool(self, query: str) -> str:
         """A temporary table of the query's rows. DuckDB spills it to disk past the memory limit."""
         self.at_end(self.rows, f"DROP TABLE IF EXISTS {(name := private_name())}")
         self.rows(f"CREATE TEMP TABLE {name} AS {query}")
@@ -105,7 +105,9 @@ def open_session(con: duckdb.DuckDBPyConnection) -> Iterator[Session]:
     """Work in the caller's transaction if one is open, or else in a new one that ends with `commit`."""
     with ExitStack() as cleanup:
         session = Session(con, cleanup)
-        if session.value("SELECT current_setting('enable_progress_bar')"):
+        if session.value(
+            "SELECT current_setting('enable_progress_bar') AND NOT current_setting('lock_configuration')"
+        ):
             session.rows("SET enable_progress_bar = false")
             session.at_end(session.rows, "SET enable_progress_bar = true")
         try:
@@ -113,16 +115,14 @@ def open_session(con: duckdb.DuckDBPyConnection) -> Iterator[Session]:
                 con.begin()
             yield session
         except BaseException as error:
-            cause = error
-            if is_ctrl_c(error):
-                cause = KeyboardInterrupt()
             session.stop()
             aborted = session.is_aborted()
-            if isinstance(cause, duckdb.Error | OSError | ClusterError):
-                message = plain(cause)
-                if aborted or not isinstance(cause, ClusterError):
-                    raise ClusterError(f"{message}\n{_ABORTED}" if aborted else message) from cause
-            elif aborted:
+            cause = KeyboardInterrupt() if is_ctrl_c(error) else error
+            if isinstance(cause, duckdb.Error | OSError):
+                raise ClusterError(plain(cause), f"\n{_ABORTED}" * aborted) from cause
+            if aborted and isinstance(cause, ClusterError):
+                raise ClusterError(*cause.parts, f"\n{_ABORTED}") from cause
+            if aborted:
                 cause.add_note(_ABORTED)
             if cause is error:
                 raise

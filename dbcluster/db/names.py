@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,9 @@ from sqlglot.errors import SqlglotError
 from sqlglot.tokens import Token, TokenType
 
 from dbcluster.errors import ClusterError
+
+# 'a', ['a', 'b'], or that list as DuckDB writes it in a view: main.list_value('a', 'b')
+_CONSTANT_ARGUMENT = re.compile(r"\((S|\[S(,S)*\]|(m\.)?l\(S(,S)*\))[,)]")
 
 
 def identifier(name: str) -> str:
@@ -64,6 +68,17 @@ def constant(value: Any) -> str:
     return exp.convert(value).sql("duckdb")
 
 
+def call(function: str, argument: Any, options: Mapping[str, Any]) -> str:
+    """A call of a table function with constants."""
+    named = (f", {identifier(name)} = {constant(value)}" for name, value in options.items())
+    return f"{function}({constant(argument)}{''.join(named)})"
+
+
+def projection(fields: Mapping[str, str], rows: str) -> str:
+    """A FROM clause that gives each SQL expression its name."""
+    return f"(SELECT {', '.join(f'{sql} AS {identifier(name)}' for name, sql in fields.items())} FROM {rows})"
+
+
 def subquery(query: str) -> str:
     """A statement in brackets, without the semicolons and comments that may follow it."""
     last = max(token.end for token in _tokens(query) if token.token_type != TokenType.SEMICOLON)
@@ -84,6 +99,22 @@ def mentions(query: str) -> set[str]:
         is_dot = token.token_type == TokenType.DOT
         dotted, continues = (dotted if is_dot or continues else "") + token.text, is_dot
         found |= {token.text, dotted}
+    return found
+
+
+def first_arguments(query: str, functions: Collection[str]) -> list[str | None]:
+    """The strings that it gives these functions as first arguments, with None for each that it computes."""
+    tokens = _tokens(query)
+    # One character for each token, and S for a string, so that a pattern can match the arguments.
+    shapes = "".join("S" if t.token_type == TokenType.STRING else t.text.lower()[:1] or "?" for t in tokens)
+    found: list[str | None] = [None] if query.strip() and not tokens else []
+    for place, token in enumerate(tokens):
+        if token.text.lower() in functions and shapes.startswith("(", place + 1):
+            match = _CONSTANT_ARGUMENT.match(shapes, place + 1)
+            if match and token.text.lower() != "query":  # whose string is more SQL
+                found += [tokens[at].text for at in range(*match.span()) if shapes[at] == "S"]
+            else:
+                found.append(None)
     return found
 
 

@@ -1,7 +1,18 @@
+import signal
+
 import duckdb
 import pytest
 
 from tests.batch.cases import blobs
+
+
+@pytest.fixture(autouse=True)
+def signal_handlers():
+    """The command line keeps its own until the process ends."""
+    previous = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    yield
+    for number, handler in previous.items():
+        signal.signal(number, handler)
 
 
 @pytest.fixture

@@ -7,7 +7,9 @@ import threading
 from pathlib import Path
 
 import duckdb
+import polars
 import pytest
+from pyarrow.dataset import dataset
 
 from dbcluster import ClusterError, label
 from tests.batch.cases import OUTPUTS, ari, blobs, environment, files, run, tables
@@ -124,7 +126,7 @@ def test_ctrl_c_stops_a_source_that_yields_no_more_rows(shop, options):
 def test_the_connection_works_after_ctrl_c_inside_a_query(con, monkeypatch, in_transaction):
     def endless(session, *_):
         threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
-        session.snapshot("FROM range(1::BIGINT << 50) WHERE hash(range) = 1")
+        session.spool("FROM range(1::BIGINT << 50) WHERE hash(range) = 1")
 
     monkeypatch.setattr("dbcluster.batch.plan.Plan.of", endless)
     con.execute("SET threads = 1; BEGIN" if in_transaction else "SET threads = 1")
@@ -139,13 +141,10 @@ def test_the_connection_works_after_ctrl_c_inside_a_query(con, monkeypatch, in_t
     assert (tables(con), files()) == (["points"], {})
 
 
-def test_ctrl_c_cannot_split_the_publication(shop):
-    assert (
-        signalled(
-            ("dbcluster.batch.files:FileOutputs", "_move", "2"), signal.SIGINT, replacing("segments.parquet")
-        ).returncode
-        == 0
-    )
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_after_the_publication_leaves_the_status_at_success(shop, number):
+    printing = "dbcluster.batch.outcome:Summary", "__repr__", "1"
+    assert signalled(printing, number, replacing("segments.parquet")).returncode == 0
     query = "SELECT n_rows, count(*) FROM 'segments_model.parquet', 'segments.parquet' GROUP BY ALL"
     assert duckdb.sql(query).fetchall() == [(300_000, 300_000)]
 
@@ -198,6 +197,19 @@ def test_replace_survives_a_failure(con, into):
         ("FROM read_parquet('in/*')", "in/a.parquet"),
         (lambda con: con.read_parquet("in/a.parquet"), "in/a.parquet"),
         ("FROM file_macro()", "in/a.parquet"),
+        ("hard.parquet", "in/a.parquet"),
+        ("FROM read_parquet('in')", "in/a.parquet"),
+        (lambda con: Path("in/a.parquet").absolute().as_uri(), "in/a.parquet"),
+        (lambda con: f"FROM '{Path('in/a.parquet').absolute().as_uri()}'", "in/a.parquet"),
+        (lambda con: con.execute("SET file_search_path = 'in'") and "FROM 'a.parquet'", "in/a.parquet"),
+        (lambda con: dataset("in"), "in/a.parquet"),
+        (lambda con: dataset("in").scanner().to_reader(), "in/a.parquet"),
+        (lambda con: con.register("d", dataset("in")) and "FROM d", "in/a.parquet"),
+        (lambda con: polars.scan_parquet("in/a.parquet"), "in/a.parquet"),
+        ("FROM read_parquet(getvariable('p'))", "in/a.parquet"),
+        ("FROM read_parquet('in/a.par' || 'quet')", "in/a.parquet"),
+        ("FROM query('FROM inner_view')", "in/a.parquet"),
+        ("SELECT x / (SELECT max(id) FROM old_model) AS x FROM points", "old"),
     ],
 )
 def test_the_destination_is_never_the_source(con, source, into):
@@ -207,11 +219,61 @@ def test_the_destination_is_never_the_source(con, source, into):
         CREATE VIEW v AS FROM points; CREATE TABLE old_model AS FROM points; COPY points TO 'in/a.parquet';
         CREATE VIEW inner_view AS FROM 'in/a.parquet'; CREATE VIEW file_view AS FROM inner_view;
         CREATE MACRO file_macro() AS TABLE FROM file_view;
+        SET VARIABLE p = 'in/a.parquet';
     """)
+    os.link("in/a.parquet", "hard.parquet")
+    source = source(con) if callable(source) else source
     before = contents(con), files()
-    with pytest.raises(ClusterError, match="would change the source"):
-        label(con, source(con) if callable(source) else source, into, replace=True)
+    with pytest.raises(ClusterError, match="ould change the source"):
+        label(con, source, into, replace=True, keep="x")
     assert (contents(con), files()) == before
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "SELECT x * 2 / 3 AS x, y, split_part(kind, '.', 1) AS k FROM 'p.csv'",
+        "listed",
+        lambda con: con.read_parquet("p.parquet"),
+        lambda con: con.sql("FROM points").pl(),
+        lambda con: dataset("p.parquet"),
+    ],
+)
+def test_a_source_whose_files_are_known_may_replace_others(con, source):
+    con.execute("""
+        COPY points TO 'p.csv'; COPY points TO 'p.parquet';
+        CREATE VIEW listed AS FROM read_parquet(['p.parquet']);
+    """)
+    Path("out.parquet").write_text("old")
+    label(con, source(con) if callable(source) else source, "out.parquet", replace=True)
+    assert ari(con, "'out.parquet' POSITIONAL JOIN (SELECT kind AS known FROM points)", "known") == 1
+
+
+def test_a_model_is_replaced_only_by_the_whole_of_itself(con):
+    label(con, "points", "segments", group_by="kind")
+    label(con, "points", "segments", model="segments_model", replace=True)
+    with pytest.raises(ClusterError, match="would change the source"):
+        label(con, "points", "segments", model="FROM segments_model WHERE kind = 'k0'", replace=True)
+    assert con.sql("SELECT count(*) FROM segments_model").fetchall() == [(3,)]
+
+
+@pytest.mark.parametrize("in_transaction", [False, True])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "SET enable_progress_bar = true; SET lock_configuration = true",
+        "SET enable_external_access = false",
+    ],
+)
+def test_a_restricted_connection_writes_tables(con, settings, in_transaction):
+    con.execute(settings + "; BEGIN" * in_transaction)
+    label(con, "points", "segments")
+    if "external" in settings:
+        with pytest.raises(ClusterError, match="disabled"):
+            label(con, "points", "segments.parquet")
+    if in_transaction:
+        con.execute("COMMIT")
+    assert ari(con, "segments") == 1
 
 
 @pytest.mark.parametrize("end", ["COMMIT", "ROLLBACK"])

@@ -7,6 +7,7 @@ import pytest
 from distributed import Client, LocalCluster, WorkerPlugin
 
 from dbcluster import ClusterError, label
+from dbcluster.batch.dask.job import DaskJob
 from tests.batch.cases import ari, blobs, files, metrics, run
 
 ROWS = 60_000
@@ -118,6 +119,44 @@ def test_files_with_other_columns_and_no_rows(events, client):
     expected = events.sql("FROM read_parquet('a?.parquet', union_by_name = true)").fetchall()
     assert events.sql(f"SELECT * EXCLUDE (cluster_id) FROM {PARTS}").fetchall() == expected
     assert label(events, "a0.parquet", "none/", client=client).n_rows == 0
+
+
+@pytest.mark.parametrize("ending", ["csv", "json", "parquet"])
+def test_pieces_have_the_values_of_the_whole_source(con, client, monkeypatch, ending):
+    Path("run=7").mkdir()
+    monkeypatch.chdir("run=7")
+    for store, version, day in ("0x1F", "1.10", "2024-01-02T03:04:05"), ("main", "beta", "never"):
+        Path(f"in/store={store}").mkdir(parents=True)
+        query = f"SELECT x, y, '{version}' AS version, '{day}' AS day FROM points LIMIT 30"
+        con.execute(f"COPY ({query}) TO 'in/store={store}/a.{ending}'")
+    for number, source in enumerate([f"in/*/*.{ending}", f"in/store=main/a.{ending}"]):
+        local = label(con, source, f"local{number}.parquet")
+        spread = label(con, source, f"out{number}/", client=client)
+        ours, theirs = con.sql(f"FROM 'out{number}/*.parquet'"), con.sql(f"FROM 'local{number}.parquet'")
+        assert spread.features == local.features == ["x", "y"]
+        assert (ours.columns, ours.types, ours.fetchall()) == (
+            theirs.columns,
+            theirs.types,
+            theirs.fetchall(),
+        )
+    first = con.sql("SELECT store, version, day FROM 'out0/*.parquet'").fetchall()[0]
+    assert first == ("0x1F", "1.10", "2024-01-02T03:04:05")
+
+
+def test_a_file_that_changes_fails_the_job(events, client, monkeypatch):
+    write = DaskJob.label
+
+    def change_and_write(*arguments):
+        events.execute(
+            "COPY (SELECT * REPLACE (age + 1 AS age) FROM 'events/0.parquet') TO 'other'  (FORMAT parquet)"
+        )
+        os.replace("other", "events/0.parquet")
+        return write(*arguments)
+
+    monkeypatch.setattr(DaskJob, "label", change_and_write)
+    with pytest.raises(ClusterError, match="source changed"):
+        label(events, "events/0.parquet", "out/", client=client, max_summaries=100)
+    assert os.listdir() == ["events"]
 
 
 def test_a_failure_on_a_worker_keeps_the_earlier_output(events, client):

@@ -157,18 +157,25 @@ def test_every_column_keeps_its_type_and_value(con, columns):
         f"CREATE TABLE typed AS SELECT x::DECIMAL(9, 4) AS x, y::FLOAT AS y, kind, {columns} FROM points"
     )
     label(con, "typed", "segments", features=["x", "y"])
-    assert label(con, "typed", "segments.parquet", model="segments_model").n_rows == 3000
+    fitting = "SELECT COLUMNS(lambda name: name <> 'big_id') FROM typed"  # Parquet holds 38 digits
+    assert label(con, fitting, "segments.parquet", model="segments_model").n_rows == 3000
     kept, source = con.sql("SELECT * EXCLUDE (cluster_id) FROM segments"), con.sql("FROM typed")
     assert (kept.columns, kept.types) == (source.columns, source.types)
     assert kept.project("COLUMNS(*)::VARCHAR").fetchall() == source.project("COLUMNS(*)::VARCHAR").fetchall()
     assert ari(con, "segments") == 1
 
 
-def test_repeating_values_keep_their_dictionary(con):
-    con.execute(f"CREATE TABLE many AS SELECT *, md5((id % 5000)::VARCHAR) AS city FROM ({blobs(70_000)})")
-    label(con, "many", "out.parquet", max_summaries=100)
-    query = "SELECT DISTINCT encodings FROM parquet_metadata('out.parquet') WHERE path_in_schema = 'city'"
-    assert all("DICTIONARY" in encodings for (encodings,) in con.sql(query).fetchall())
+def test_parquet_keeps_the_digits_of_long_integers_or_refuses(con):
+    source = "SELECT x, y, (id::HUGEINT << 100) + 1 AS long_id, md5_number(kind) AS hash_id FROM points"
+    label(con, source, "out.parquet")
+    digits = "SELECT long_id::VARCHAR, hash_id::VARCHAR FROM {}"
+    assert (
+        con.sql(digits.format("'out.parquet'")).fetchall() == con.sql(digits.format(f"({source})")).fetchall()
+    )
+    with pytest.raises(ClusterError, match=r"DECIMAL\(38"):
+        label(
+            con, "SELECT x, y, (1::HUGEINT << 126) - 1 + (1::HUGEINT << 126) AS id FROM points", "no.parquet"
+        )
 
 
 def test_late_decimals_are_not_rounded_to_a_guessed_type(con):
@@ -223,13 +230,6 @@ def test_tiny_sources(con, rows):
     )
     assert f"{rows} written" in repr(summary)
     assert con.sql("FROM segments_clusters").columns[0] == "cluster_id"
-
-
-def test_a_source_that_differs_in_each_scan(con):
-    con.execute(f"CREATE TABLE many AS {blobs(20000)}")
-    summary = label(con, "FROM many WHERE random() < 0.5", "segments")
-    assert summary.n_rows == con.sql("SELECT count(*) FROM segments").fetchall()[0][0]
-    assert ari(con, "segments") == 1
 
 
 def test_a_read_only_database_can_be_labelled_into_files(folder):

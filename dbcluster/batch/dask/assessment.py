@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from dbcluster.batch.scans import Chunks, feed
+from dbcluster.batch.reading import Chunks, feed
 from dbcluster.tables.columns import Selection
 from dbcluster.tables.judging import TableAssessment, _Group
 from dbcluster.tables.models import StoredModel, shared_features

@@ -5,22 +5,21 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from typing import Any
 
 from distributed import Client, Future, KilledWorker, as_completed
 
 from dbcluster.batch.dask import pieces, tasks
-from dbcluster.batch.destination import Destination
-from dbcluster.batch.files import FolderOutputs
-from dbcluster.batch.formats import is_url
-from dbcluster.batch.plan import Plan
+from dbcluster.batch.output.destination import Destination
+from dbcluster.batch.output.files import FolderOutputs
+from dbcluster.batch.plan import Plan, Request
 from dbcluster.batch.progress import Phases
 from dbcluster.batch.session import Session
-from dbcluster.batch.source import Source
+from dbcluster.batch.source import FileSource, Source
+from dbcluster.batch.source.files import is_pipe
 from dbcluster.errors import ClusterError
 from dbcluster.features.scaling import needs_survey
-from dbcluster.options import Options, Roles
+from dbcluster.options import Options
 from dbcluster.tables.models import StoredModel
 from dbcluster.tables.results import Result
 
@@ -31,14 +30,13 @@ class DaskJob:
     def __init__(
         self, client: Client, session: Session, source: Source, outputs: Destination, phases: Phases
     ) -> None:
-        if not source.files:
+        if not isinstance(source, FileSource) or any(map(is_pipe, source.patterns)):
             raise ClusterError(
                 "Dask workers read files. Export the source to Parquet, and label those files."
             )
         if not isinstance(outputs, FolderOutputs):
             raise ClusterError("Dask workers write a folder of parts. End the destination with a slash.")
-        patterns = tuple(each if is_url(each) else os.path.abspath(each) for each in source.files.patterns)
-        self._files = replace(source.files, patterns=patterns)
+        self._files = pieces.Wanted(source.patterns, source.options, os.getcwd())
         self._client, self._session, self._outputs, self._phases = client, session, outputs, phases
         self._futures: list[Future] = []
         self._stored: Future | None = None
@@ -49,10 +47,10 @@ class DaskJob:
     def __exit__(self, *error: object) -> None:
         self._cancel()
 
-    def plan(self, roles: Roles, keep: Sequence[str] | None, stored: Sequence[StoredModel]) -> Plan:
+    def plan(self, request: Request, stored: Sequence[StoredModel]) -> Plan:
         self._stored = self._submit(list, stored)
         with self._phases.phase("read"):
-            arguments = self._files, self._outputs.staging, pieces.PIECE_ROWS, roles, keep, self._stored
+            arguments = self._files, self._outputs.drafts, pieces.PIECE_ROWS, request, self._stored
             self._work, self._pieces = self._result(self._submit(tasks.prepare, *arguments))
         spans = [piece.span for piece in self._pieces if piece.span is not None]
         self._count = sum(map(len, spans)) if spans else None
@@ -84,7 +82,9 @@ class DaskJob:
             surveyed = self._over_pieces(tasks.assess, (models, blank), tasks.merge_assessments, (blank,), 2)
             start = self._submit(tasks.settled, surveyed)
             measured = self._over_pieces(tasks.assess, (models, start), tasks.merge_assessments, (start,), 2)
-            return self._result(self._submit(tasks.results, measured))
+            results = self._result(self._submit(tasks.results, measured))
+        self._result(self._submit(tasks.check_unchanged, self._work))
+        return results
 
     def _over_pieces(
         self,

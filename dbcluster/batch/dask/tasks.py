@@ -14,21 +14,21 @@ import duckdb
 import pyarrow as pa
 
 from dbcluster.batch.dask.assessment import SharedAssessment
-from dbcluster.batch.dask.pieces import Piece, split
-from dbcluster.batch.files import copy, part_path, read_file
-from dbcluster.batch.formats import PARQUET
+from dbcluster.batch.dask.pieces import Piece, Wanted, split
+from dbcluster.batch.file_types import PARQUET
 from dbcluster.batch.labelled import Labelling, can_stream
-from dbcluster.batch.plan import Plan
-from dbcluster.batch.scans import chunks, feed
+from dbcluster.batch.output.files import copy, part_path, read_file
+from dbcluster.batch.plan import Plan, Request
+from dbcluster.batch.reading import chunks, feed
 from dbcluster.batch.session import Session, open_session, private_name
-from dbcluster.batch.source import Files
+from dbcluster.batch.source.files import check_versions, versions
 from dbcluster.birch.tree import CFTree
 from dbcluster.errors import ClusterError
 from dbcluster.features.intake import Intake
 from dbcluster.features.rows import Rows
 from dbcluster.features.space import Category, Feature, Space, in_order
 from dbcluster.model import Digest, Model
-from dbcluster.options import Options, Roles
+from dbcluster.options import Options
 from dbcluster.parallel import thread_limit
 from dbcluster.pipeline import Fit
 from dbcluster.summaries import Summaries
@@ -48,6 +48,7 @@ class Work:
     plan: Plan
     features: tuple[Feature, ...]
     staging: Path
+    versions: dict[str, object]  # of the files, before any was read
 
 
 @contextmanager
@@ -64,25 +65,30 @@ def _session() -> Iterator[Session]:
 
 
 def prepare(
-    files: Files,
+    wanted: Wanted,
     staging: Path,
     piece_rows: int,
-    roles: Roles,
-    keep: Sequence[str] | None,
+    request: Request,
     stored: Sequence[StoredModel],
 ) -> tuple[Work, list[Piece]]:
     if not staging.is_dir():
         raise ClusterError(
-            f"The workers cannot see {staging.parent}. Write to a file system that they share."
+            f"The workers cannot see {staging.parent.parent}. Write to a file system that they share."
         )
     with _session() as session:
-        pieces = split(session, files, piece_rows)
-        plan = Plan.of(session, files.sql, roles, keep, stored, files.format.kind == "csv")
+        files = wanted.find(session)
+        before = versions(session, files.paths)
+        rows, plan, pieces = split(session, files, wanted.foreign_keys(files), piece_rows, request, stored)
         if stored:
-            return Work(plan, shared_features(stored)[0], staging), pieces
+            return Work(plan, shared_features(stored)[0], staging, before), pieces
         scan = Scan(replace(plan.fitted, group_by=()), lambda reader, group, rows: 0)
-        feed(chunks(session, f"(FROM {files.sql} LIMIT {FIRST_ROWS})", scan.selection.columns), scan.add)
-        return Work(plan, scan.finish().features, staging), pieces
+        feed(chunks(session, f"(FROM {rows} LIMIT {FIRST_ROWS})", scan.selection.columns), scan.add)
+        return Work(plan, scan.finish().features, staging, before), pieces
+
+
+def check_unchanged(work: Work) -> None:
+    with _session() as session:
+        check_versions(session, work.versions)
 
 
 def survey(piece: Piece, work: Work, options: Options) -> dict[Key, Intake]:
@@ -163,7 +169,7 @@ def write_part(piece: Piece, work: Work, stored: Sequence[StoredModel]) -> set[s
         rows = piece.sql(session)
         with session.beside() if can_stream(plan) else nullcontext(session) as writer:
             Labelling(session, rows, plan, stored).write(
-                writer, lambda query, sample: copy(writer, query, draft, PARQUET.suited_to(sample))
+                writer, lambda query: copy(writer, query, draft, PARQUET)
             )
         if plan.selection.truth:
             feed(chunks(session, rows, [plan.selection.truth]), note)

@@ -25,7 +25,7 @@ class Summary:
     method: str
     group_by: list[str]
     n_rows: int  # that were written
-    n_skipped: int  # of those, with a NULL label
+    n_skipped: int  # written with a NULL label
     n_noise: int
     n_clusters: int  # that have rows, over all groups
     clusters: list[dict[str, Any]]  # the rows of those two outputs

@@ -1,17 +1,20 @@
 """Outputs as tables, which the transaction makes atomic."""
 
-import pyarrow as pa
+from collections.abc import Mapping
+from typing import Any
 
-from dbcluster.batch.outputs import SUFFIXES, refuse_source, refuse_taken
+from dbcluster.batch.output.destination import SUFFIXES, is_source, taken
 from dbcluster.batch.session import Session, private_name
-from dbcluster.batch.source import Source
+from dbcluster.batch.source.lineage import Lineage
 from dbcluster.db.names import TableName, identifier
 from dbcluster.errors import ClusterError
-from dbcluster.tables.columns import folded
+from dbcluster.options import folded
 
 
 class TableOutputs:
-    """Private names keep a failed job out of a caller's transaction, which it cannot roll back."""
+    """Tables get their names last, since a failed job must not roll back a transaction of the caller's."""
+
+    kind = "table"
 
     def __init__(self, name: TableName) -> None:
         self._names = {output: name.with_suffix(suffix) for output, suffix in SUFFIXES.items()}
@@ -22,28 +25,22 @@ class TableOutputs:
     def names(self) -> dict[str, str]:
         return {output: str(name) for output, name in self._names.items()}
 
-    def claim(self, session: Session, source: Source, replace: bool) -> None:
-        self._schema = _schema_of(session, self._names["rows"])
-        present = session.rows(
-            "SELECT table_name, table_type FROM information_schema.tables "
-            "WHERE table_catalog = ? AND table_schema = ?",
-            *self._schema,
-        )
-        kinds = {folded(table): kind for table, kind in present}
-        taken = [name for name in self._names.values() if folded(name.parts[-1]) in kinds]
-        scanned = source.tables(session) if taken else set()
-        for name in taken:
-            if tuple(map(folded, self._in_schema(name.parts[-1]).parts)) in scanned:
-                refuse_source(name)
-            if kinds[folded(name.parts[-1])] == "VIEW":
-                raise ClusterError(f"{name} is a view. Choose another name, or drop the view.")
-        if taken and not replace:
-            refuse_taken(taken[0])
+    def protect(self, session: Session, lineage: Lineage, outputs: list[str], replace: bool) -> None:
+        for output in self._existing(session).keys() & outputs:
+            if lineage.reads_table(session, self._in_schema(self._names[output].parts[-1])):
+                raise is_source(self._names[output])
+
+    def claim(self, session: Session, replace: bool) -> None:
+        for output, kind in self._existing(session).items():
+            if kind == "VIEW":
+                raise ClusterError(f"{self._names[output]} is a view. Choose another name, or drop the view.")
+            if not replace:
+                raise taken(self._names[output])
 
     def is_shared(self, session: Session) -> bool:
         return not session.in_callers_transaction and self._schema[0] != "temp"
 
-    def write(self, session: Session, output: str, query: str, sample: pa.RecordBatch | None = None) -> str:
+    def write(self, session: Session, output: str, query: str) -> str:
         staged = self._staged[output] = self._in_schema(private_name())
         if session.in_callers_transaction:
             session.at_end(session.rows, f"DROP TABLE IF EXISTS {staged.sql}")
@@ -57,8 +54,20 @@ class TableOutputs:
             session.rows(f"ALTER TABLE {staged.sql} RENAME TO {identifier(name)}")
         session.commit()
 
-    def published(self, output: str) -> str:
-        return self._names[output].sql
+    def published(self, session: Session, read_options: Mapping[str, Any]) -> dict[str, str]:
+        return {output: name.sql for output, name in self._names.items()}
+
+    def _existing(self, session: Session) -> dict[str, str]:
+        """The outputs whose names are taken, each with the type of its table."""
+        self._schema = self._schema or _schema_of(session, self._names["rows"])
+        present = session.rows(
+            "SELECT table_name, table_type FROM information_schema.tables "
+            "WHERE table_catalog = ? AND table_schema = ?",
+            *self._schema,
+        )
+        kinds = {folded(table): kind for table, kind in present}
+        names = {output: folded(name.parts[-1]) for output, name in self._names.items()}
+        return {output: kinds[name] for output, name in names.items() if name in kinds}
 
     def _in_schema(self, table: str) -> TableName:
         return TableName((*self._schema, table))
