@@ -14,8 +14,8 @@ import dbcluster
 from benchmarks.processes import in_own_process, peak_megabytes
 from benchmarks.workloads import CLUSTERS, betula, betula_options, blobs, fetched, labels, timed, with_points
 from dbcluster.labelling.labeller import Labeller
-from dbcluster.model import Model
 from dbcluster.options import Options
+from dbcluster.pipeline.global_step import cluster_digest
 
 FULL_ROWS = {2: 10**7, 8: 10**7, 32: 10**7, 128: 10**6, 768: 10**6}
 SCORED_ROWS = 200_000
@@ -185,7 +185,7 @@ def small(scale: float) -> Lines:
             yield [f"{rows:,} 2-d rows, {name}", f"{1000 * timed(work, 20)[0]:.1f}"]
     for dimensions in 2, 128:
         digest = dbcluster.BirchChameleon().fit(blobs(300_000, dimensions)[0]).model_.digest
-        seconds = timed(lambda digest=digest: Labeller([Model.of(digest, Options())]), 10)[0]
+        seconds = timed(lambda digest=digest: Labeller([cluster_digest(digest, Options())]), 10)[0]
         yield [f"Chameleon and the labelling set-up, {dimensions}-d", f"{1000 * seconds:.1f}"]
     con = with_points(blobs(300_000, 2)[0]).execute("CREATE TABLE model AS FROM birch_fit('points')")
     seconds = timed(lambda: con.execute("CREATE OR REPLACE TABLE m AS FROM birch_recluster('model', 3)"), 10)[

@@ -1,4 +1,4 @@
-"""Names for the array types in signatures."""
+"""Names for the array types in signatures, and for the labels that are no cluster."""
 
 from typing import Any
 
@@ -8,3 +8,6 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
+
+NOISE = -1  # the label of sparse background
+UNLABELLED = -2  # the label of a row that lacks a feature, or whose group has no model: NULL in SQL

@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from dbcluster.arrays import Floats, Ints
-from dbcluster.errors import ClusterError
+from dbcluster.arrays import UNLABELLED, Floats, Ints
+from dbcluster.errors import ClusterError, Option
 from dbcluster.features.rows import LARGEST, WIDE, Rows, batch_size
-from dbcluster.features.space import Category, Feature
-from dbcluster.labelling.labeller import UNLABELLED, Labeller
+from dbcluster.features.space import Feature
+from dbcluster.ingest.dataframe import DataFrame, is_frame
+from dbcluster.ingest.schema import Column
+from dbcluster.ingest.selection import Selection, select_for
+from dbcluster.ingest.text import TextProbe
 from dbcluster.model import Model
+from dbcluster.model.serialise import from_rows, to_rows
+from dbcluster.model.stored import StoredModel
 from dbcluster.options import Options, Roles
 from dbcluster.parallel import in_parallel, slices
-from dbcluster.pipeline import Fit
-from dbcluster.revise import with_ids_of
-from dbcluster.tables.frames import Frame, is_frame
-from dbcluster.tables.model_rows import from_rows, to_rows
-from dbcluster.tables.models import StoredModel, select_for, shared_features
-from dbcluster.tables.probe import MOST_ROWS
-from dbcluster.tables.reader import RowReader, describe
+from dbcluster.pipeline.fit import Fit
+from dbcluster.pipeline.global_step import cluster_digest
+from dbcluster.pipeline.label import TableLabeller
 
 try:
     from sklearn.base import BaseEstimator, ClusterMixin
@@ -34,25 +35,7 @@ except ImportError as error:
         'BirchChameleon needs scikit-learn. In the folder of dbcluster, run: pip install ".[sklearn]"'
     ) from error
 
-_SHAPE_THE_SUMMARIES = "threshold", "max_summaries", "standardize", "metric"
-
-
-@dataclass(frozen=True)
-class _Source:
-    """An array or a frame, read a slice at a time so that no whole copy is made."""
-
-    length: int
-    features: Sequence[Feature]
-    read: Callable[[slice], Rows]
-    reader: RowReader | None = None  # of a frame
-
-    @property
-    def categories(self) -> Sequence[Category]:
-        return self.reader.vocabulary.values if self.reader else ()
-
-    @property
-    def parts(self) -> list[slice]:
-        return slices(self.length, batch_size(sum(feature.width or WIDE for feature in self.features)))
+_WEIGHT = Column.of_arrow("\0weight", pa.float64())  # holds sample_weight beside the columns of a frame
 
 
 class BirchChameleon(ClusterMixin, BaseEstimator):
@@ -96,10 +79,13 @@ class BirchChameleon(ClusterMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows. A weight is a count of rows."""
         options, roles = self._options(), Roles(self.features)  # type: ignore[arg-type]
-        X = Frame(X) if is_frame(X) else _checked(X)  # converted once for both passes
-        source = _first_frame(X, roles) if isinstance(X, Frame) else _first_array(X, roles)
-        model = _fitted(source, sample_weight, options, None)
-        self._adopt(model, named=bool(source.reader or roles.features))
+        X = DataFrame(X) if is_frame(X) else _checked(X)  # converted once for both passes
+        if isinstance(X, DataFrame):
+            model = _fitted(X, sample_weight, _select(X, roles), options)
+        else:
+            features = _array_features(X, roles)
+            model = _fitted(X, sample_weight, Selection(_columns(features)), options, features=features)
+        self._adopt(model, named=isinstance(X, DataFrame) or bool(roles.features))
         return self._label(X)
 
     def partial_fit(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> Self:
@@ -108,15 +94,18 @@ class BirchChameleon(ClusterMixin, BaseEstimator):
             return self.fit(X, sample_weight=sample_weight)
         check_is_fitted(self)
         old, options = self.model_, self._options()
-        for name in _SHAPE_THE_SUMMARIES:
+        for name in Options.names("space", "summaries"):
             if getattr(options, name) != getattr(old.options, name):
                 raise ClusterError(
-                    f"{name} has changed since the summaries were made. Call fit to start anew."
+                    Option(name), " has changed since the summaries were made. Call fit to start anew."
                 )
         if X is None:
-            model = Model.of(old.digest, options)
+            model = cluster_digest(old.digest, options)
         else:
-            model = with_ids_of(old, _fitted(self._source(X, frozen=False), sample_weight, options, old))
+            X, selection = self._matched(X)
+            model = _fitted(
+                X, sample_weight, selection, options, [StoredModel(replace(old, options=options))]
+            )
         self._adopt(model, named=hasattr(self, "feature_names_in_"))
         return self if X is None else self._label(X)
 
@@ -126,11 +115,11 @@ class BirchChameleon(ClusterMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Ints:
         """The cluster of each row's nearest summary."""
-        return self._for_each_row(X, Labeller.labels, np.int32, scores=False)
+        return self._assigned(X, scores=False)
 
     def outlier_scores(self, X: Any) -> Floats:
         """The `outlier_score` of `birch_predict`: higher is stranger. NaN for a row without a label."""
-        return self._for_each_row(X, _scores, np.float64, scores=True)
+        return self._assigned(X, scores=True)
 
     def to_arrow(self) -> pa.Table:
         """The model as the row that `birch_fit` gives, for use in SQL."""
@@ -157,7 +146,7 @@ class BirchChameleon(ClusterMixin, BaseEstimator):
         return tags
 
     def _options(self) -> Options:
-        return Options.given(**{field.name: getattr(self, field.name) for field in fields(Options)})
+        return Options.given(**{name: getattr(self, name) for name in Options.names()})
 
     def _adopt(self, model: Model, named: bool) -> None:
         for stale in "labels_", "feature_names_in_":
@@ -175,13 +164,12 @@ class BirchChameleon(ClusterMixin, BaseEstimator):
             self.labels_ = self.predict(X)
         return self
 
-    def _source(self, X: Any, frozen: bool) -> _Source:
-        """X as the fitted features: by name if both have names, else by position."""
+    def _matched(self, X: Any) -> tuple[DataFrame | np.ndarray, Selection]:
+        """X and its columns for the fitted features: by name if both have names, else by position."""
         check_is_fitted(self)
-        if isinstance(X, Frame) or (is_frame(X) and hasattr(self, "feature_names_in_")):
-            frame, stored = X if isinstance(X, Frame) else Frame(X), [StoredModel(self.model_)]
-            selection = select_for(stored, frame.columns)
-            return _of_frame(frame, RowReader(selection, *shared_features(stored), frozen, from_model=True))
+        if isinstance(X, DataFrame) or (is_frame(X) and hasattr(self, "feature_names_in_")):
+            frame = X if isinstance(X, DataFrame) else DataFrame(X)
+            return frame, select_for([StoredModel(self.model_)], frame.columns)
         array, space = _checked(X), self.model_.digest.space
         if space.categories:
             raise ClusterError("The model has categories among its features. Pass a data frame.")
@@ -190,39 +178,64 @@ class BirchChameleon(ClusterMixin, BaseEstimator):
                 f"X has {array.shape[1]} features, but {type(self).__name__} is expecting {space.numbers} "
                 "features as input."
             )
-        return _of_array(array, space.features)
+        return array, Selection(_columns(space.features))
 
-    def _for_each_row(
-        self, X: Any, measure: Callable[[Labeller, Rows], np.ndarray], dtype: type, scores: bool
-    ) -> np.ndarray:
-        source = self._source(X, frozen=True)
-        labeller = Labeller([self.model_], source.categories, scores, expected_rows=source.length)
-        values: np.ndarray = np.empty(source.length, dtype)
+    def _assigned(self, X: Any, scores: bool) -> np.ndarray:
+        X, selection = self._matched(X)
+        labeller = TableLabeller([StoredModel(self.model_)], selection.columns, scores, expected_rows=len(X))
+        values: np.ndarray = np.empty(len(X), np.float64 if scores else np.int32)
 
         def fill(part: slice) -> None:
-            values[part] = measure(labeller, source.read(part))
+            labels, found = labeller.assign(_slice(X, selection.columns, part))
+            values[part] = labels if found is None else np.where(labels == UNLABELLED, np.nan, found)
 
-        in_parallel(fill, source.parts)
+        in_parallel(fill, _parts(X, selection.columns))
         return values
 
 
-def _fitted(source: _Source, sample_weight: Any, options: Options, old: Model | None) -> Model:
-    weights = None if sample_weight is None else _weights(sample_weight, source.length)
-    fit = Fit(source.features, options, source.categories, old.digest if old else None)
-    for part in source.parts:
-        fit.add(replace(source.read(part), weights=None if weights is None else weights[part]))
-    digest = fit.digest()
-    if not digest.n_rows:
+def _fitted(
+    X: DataFrame | np.ndarray,
+    sample_weight: Any,
+    selection: Selection,
+    options: Options,
+    earlier: Sequence[StoredModel] = (),
+    features: Sequence[Feature] = (),
+) -> Model:
+    weights = None if sample_weight is None else _weights(sample_weight, len(X))
+    if isinstance(X, DataFrame) and weights is not None:
+        X.table, selection = (
+            X.table.append_column(_WEIGHT.name, pa.array(weights)),
+            replace(selection, weight=_WEIGHT),
+        )
+    fit = Fit(selection, options, earlier, features=features)
+    for part in _parts(X, selection.features):
+        if isinstance(rows := _slice(X, selection.columns, part), Rows):
+            fit.add_rows(replace(rows, weights=None if weights is None else weights[part]))
+        else:
+            fit.add(rows)
+    model = fit.finish()[0].model
+    if not model.digest.n_rows:
         raise ClusterError("X has no row to cluster: each has a missing value, or a weight of zero.")
-    if source.reader:
-        source.reader.check()
-        digest = replace(digest, space=replace(digest.space, features=source.reader.features))
-    return Model.of(digest, options)
+    return model
 
 
-def _scores(labeller: Labeller, rows: Rows) -> Floats:
-    labels, scores = labeller.labels_and_scores(rows)
-    return np.where(labels == UNLABELLED, np.nan, scores)
+def _select(frame: DataFrame, roles: Roles) -> Selection:
+    probe = TextProbe(frame.columns, roles)
+    for part in _parts(frame, probe.text) if probe.text else ():
+        if probe.add(frame.chunk(probe.text, part)):
+            break
+    return probe.selection()
+
+
+def _parts(X: DataFrame | np.ndarray, columns: Sequence[Column]) -> list[slice]:
+    """X is read a slice at a time, so that no whole copy is made."""
+    return slices(len(X), batch_size(sum(each.length or (WIDE if each.is_vector else 1) for each in columns)))
+
+
+def _slice(X: DataFrame | np.ndarray, columns: Sequence[Column], part: slice) -> pa.StructArray | Rows:
+    if isinstance(X, DataFrame):
+        return X.chunk(columns, part)
+    return Rows(np.ascontiguousarray(X[part], np.float32 if X.dtype == np.float32 else np.float64))
 
 
 def _weights(sample_weight: Any, length: int) -> Floats:
@@ -240,31 +253,24 @@ def _checked(X: Any) -> np.ndarray:
     return check_array(X, ensure_all_finite=False, estimator=BirchChameleon.__name__, input_name="X")
 
 
-def _first_array(array: np.ndarray, roles: Roles) -> _Source:
+def _array_features(array: np.ndarray, roles: Roles) -> list[Feature]:
     width = array.shape[1]
     names = roles.features or [f"x{column}" for column in range(width)]
     if len(names) == width:
-        return _of_array(array, [Feature(name) for name in names])
+        return [Feature(name) for name in names]
     if len(names) == 1:
-        return _of_array(array, [Feature(names[0], "vector", width)])
+        return [Feature(names[0], "vector", width)]
     raise ClusterError(
-        f"features has {len(names)} names for an array of {width} columns. Name each column, or give "
-        "one name to all of them as a vector."
+        Option("features"),
+        f" has {len(names)} names for an array of {width} columns. Name each column, or give "
+        "one name to all of them as a vector.",
     )
 
 
-def _first_frame(frame: Frame, roles: Roles) -> _Source:
-    selection = frame.select(roles)
-    features = describe(selection, frame.arrays(selection, slice(MOST_ROWS)), final=True)
-    return _of_frame(frame, RowReader(selection, features or ()))
-
-
-def _of_array(array: np.ndarray, features: Sequence[Feature]) -> _Source:
-    precision = np.float32 if array.dtype == np.float32 else np.float64
-    return _Source(len(array), features, lambda part: Rows(np.ascontiguousarray(array[part], precision)))
-
-
-def _of_frame(frame: Frame, reader: RowReader) -> _Source:
-    return _Source(
-        len(frame), reader.declared, lambda part: reader.read(frame.arrays(reader.selection, part)), reader
+def _columns(features: Sequence[Feature]) -> tuple[Column, ...]:
+    """The columns that an array of these features stands for."""
+    number = pa.float64()
+    return tuple(
+        Column.of_arrow(each.name, pa.list_(number, each.width) if each.kind == "vector" else number)
+        for each in features
     )

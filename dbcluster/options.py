@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, fields
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
-from dbcluster.errors import ClusterError
+from dbcluster.errors import ClusterError, Option
 
 GRAPH_METHODS = ("chameleon", "karypis", "shatovska", "rock")
 METHODS = (*GRAPH_METHODS, "ward", "single", "complete", "average", "cure", "kmeans")
@@ -20,47 +21,83 @@ MIN_SUMMARIES, MAX_SUMMARIES = 8, 1_000_000
 MAX_CELLS = 2**26  # summaries times dimensions: a gigabyte of model
 MAX_NEIGHBORS = 200
 
+# What an option shapes. An assessment takes those of the space, and birch_recluster those of the clusters.
+Stage = Literal["space", "summaries", "clusters"]
+
+
+@dataclass(frozen=True)
+class _Rule:
+    expected: str
+    accepts: Callable[[Any], bool]
+    convert: Callable[[Any], Any]
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real | Decimal) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _whole(least: int, most: int) -> _Rule:
+    expected = f"a whole number from {least} to {most:,}"
+    return _Rule(expected, lambda n: _is_number(n) and n == int(n) and least <= n <= most, int)
+
+
+def _choice(choices: tuple[str, ...]) -> _Rule:
+    expected = f"one of {', '.join(map(repr, choices))}"
+    return _Rule(expected, lambda word: isinstance(word, str) and word.lower() in choices, str.lower)
+
+
+_DISTANCE = _Rule("a finite number, 0 or more", lambda n: _is_number(n) and 0 <= n < 1e150, float)
+_SWITCH = _Rule("true or false", lambda value: value in (True, False), bool)
+
+
+def _option(stage: Stage, rule: _Rule, default: Any = None) -> Any:
+    return field(default=default, metadata={"stage": stage, "rule": rule})
+
 
 @dataclass(frozen=True)
 class Options:
-    """How to cluster. None leaves the choice to the data."""
+    """How to cluster. None leaves the choice to the data. Each field is also a parameter in SQL."""
 
-    threshold: float | None = None
-    n_clusters: int | None = None
-    method: str = "chameleon"
-    max_summaries: int | None = None
-    standardize: bool | None = None
-    metric: str = "euclidean"
-    n_neighbors: int | None = None
-    noise: bool = False
+    threshold: float | None = _option("summaries", _DISTANCE)
+    n_clusters: int | None = _option("clusters", _whole(1, MAX_SUMMARIES))
+    method: str = _option("clusters", _choice(METHODS), "chameleon")
+    max_summaries: int | None = _option("summaries", _whole(MIN_SUMMARIES, MAX_SUMMARIES))
+    standardize: bool | None = _option("space", _SWITCH)
+    metric: str = _option("space", _choice(METRICS), "euclidean")
+    n_neighbors: int | None = _option("clusters", _whole(1, MAX_NEIGHBORS))
+    noise: bool = _option("clusters", _SWITCH, False)
+
+    @classmethod
+    def names(cls, *stages: Stage) -> list[str]:
+        """Of the options of these stages, or of all."""
+        return [each.name for each in fields(cls) if not stages or each.metadata["stage"] in stages]
 
     @classmethod
     def given(cls, **values: Any) -> Options:
         """Options from a front end, where None stands for the default."""
-        if unknown := sorted(values.keys() - {field.name for field in fields(cls)}):
-            known = ", ".join(field.name for field in (*fields(cls), *fields(Roles)[:3]))
+        if unknown := sorted(values.keys() - set(cls.names())):
+            known = ", ".join([*cls.names(), "features", "weight", "group_by"])
             raise ClusterError(f"There is no option {unknown[0]}. The options are {known}.")
         return cls(**{name: value for name, value in values.items() if value is not None})
 
     def __post_init__(self) -> None:
-        checked = {
-            "threshold": _threshold(self.threshold),
-            "n_clusters": _whole("n_clusters", self.n_clusters, 1, MAX_SUMMARIES),
-            "method": _choice("method", self.method, METHODS),
-            "max_summaries": _whole("max_summaries", self.max_summaries, MIN_SUMMARIES, MAX_SUMMARIES),
-            "standardize": _switch("standardize", self.standardize),
-            "metric": _choice("metric", self.metric, METRICS),
-            "n_neighbors": _whole("n_neighbors", self.n_neighbors, 1, MAX_NEIGHBORS),
-            "noise": _switch("noise", self.noise),
-        }
-        for name, value in checked.items():
-            object.__setattr__(self, name, value)
+        for option in fields(self):
+            if (value := getattr(self, option.name)) is not None:
+                if not (rule := option.metadata["rule"]).accepts(value):
+                    raise _refusal(option.name, rule.expected, value)
+                object.__setattr__(self, option.name, rule.convert(value))
         if self.metric == "cosine" and self.standardize:
-            raise ClusterError("standardize would change the angles that metric 'cosine' measures. Drop one.")
+            cosine = Option("metric", "cosine")
+            raise ClusterError(Option("standardize"), " would change the angles of ", cosine, ". Drop one.")
         if self.n_clusters and self.max_summaries and self.n_clusters > self.max_summaries:
+            count, budget = Option("n_clusters"), Option("max_summaries")
             raise ClusterError(
-                f"n_clusters ({self.n_clusters}) is over max_summaries ({self.max_summaries}). "
-                "Raise max_summaries."
+                count,
+                f" ({self.n_clusters}) is over ",
+                budget,
+                f" ({self.max_summaries}). Raise ",
+                budget,
+                ".",
             )
 
     def budget(self, dimensions: int) -> int:
@@ -74,8 +111,10 @@ class Options:
         budget = self.max_summaries or min(max(default, 4 * (self.n_clusters or 0)), MAX_SUMMARIES)
         if budget * dimensions > MAX_CELLS:
             raise ClusterError(
-                f"max_summaries times the dimensions is limited to {MAX_CELLS:,}. "
-                f"With {dimensions:,} dimensions, set max_summaries to {MAX_CELLS // dimensions:,} or less."
+                f"Summaries times dimensions are limited to {MAX_CELLS:,}. "
+                f"With {dimensions:,} dimensions, set ",
+                Option("max_summaries"),
+                f" to {MAX_CELLS // dimensions:,} or less.",
             )
         return budget
 
@@ -94,13 +133,14 @@ class Roles:
         if self.features is not None:
             object.__setattr__(self, "features", _names("features", self.features))
             if not self.features:
-                raise ClusterError("features is empty. Name at least one column, or leave the option out.")
+                problem = " is empty. Name at least one column, or leave the option out."
+                raise ClusterError(Option("features"), problem)
         object.__setattr__(
             self, "group_by", _names("group_by", () if self.group_by is None else self.group_by)
         )
         for option in "weight", "label", "truth":
             if not isinstance(value := getattr(self, option), str | None):
-                raise ClusterError(f"{option} must be a column's name in single quotes, not {value!r}.")
+                raise _refusal(option, "a column's name in single quotes", value)
 
     @property
     def others(self) -> tuple[str, ...]:
@@ -110,7 +150,7 @@ class Roles:
 
 def split_options(**values: Any) -> tuple[Options, Roles]:
     """Validate a front end's keyword options."""
-    roles = {field.name: values.pop(field.name) for field in fields(Roles) if field.name in values}
+    roles = {role.name: values.pop(role.name) for role in fields(Roles) if role.name in values}
     return Options.given(**values), Roles(**roles)
 
 
@@ -118,45 +158,22 @@ def folded(name: str) -> str:
     return name.encode().lower().decode()  # DuckDB ignores the case of ASCII letters only
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real | Decimal) and not isinstance(value, bool) and math.isfinite(value)
-
-
-def _threshold(value: Any) -> float | None:
-    if value is not None and not (_is_number(value) and 0 <= value < 1e150):
-        raise ClusterError(f"threshold must be a finite number, 0 or more, not {_shown(value)}.")
-    return None if value is None else float(value)
-
-
-def _whole(option: str, value: Any, least: int, most: int) -> int | None:
-    if value is not None and not (_is_number(value) and value == int(value) and least <= value <= most):
-        raise ClusterError(f"{option} must be a whole number from {least} to {most:,}, not {_shown(value)}.")
-    return None if value is None else int(value)
-
-
-def _choice(option: str, value: Any, choices: tuple[str, ...]) -> str:
-    if not isinstance(value, str) or value.lower() not in choices:
-        raise ClusterError(f"{option} must be one of {', '.join(map(repr, choices))}, not {_shown(value)}.")
-    return value.lower()
-
-
-def _switch(option: str, value: Any) -> bool | None:
-    if value not in (None, True, False):
-        raise ClusterError(f"{option} must be true or false, not {_shown(value)}.")
-    return None if value is None else bool(value)
+def listed(names: Iterable[str], most: int = 12) -> str:
+    """Column names for a message."""
+    quoted = [f'"{name}"' for name in names]
+    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if len(quoted) > most else "")
 
 
 def _names(option: str, value: Any) -> tuple[str, ...]:
     names = (value,) if isinstance(value, str) else value
     if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
-        raise ClusterError(
-            f"{option} must be a list of column names, such as ['x', 'y'], not {_shown(value)}."
-        )
+        raise _refusal(option, "a list of column names, such as ['x', 'y']", value)
     counts = Counter(map(folded, names))
     if twice := [name for name in names if counts[folded(name)] > 1]:
-        raise ClusterError(f'{option} names "{twice[0]}" twice.')
+        raise ClusterError(Option(option), f' names "{twice[0]}" twice.')
     return tuple(names)
 
 
-def _shown(value: Any) -> str:
-    return repr(value) if isinstance(value, str) else str(value)
+def _refusal(option: str, expected: str, value: Any) -> ClusterError:
+    shown = repr(value) if isinstance(value, str) else value
+    return ClusterError(Option(option), f" must be {expected}, not {shown}.")

@@ -1,7 +1,6 @@
 """Threads for GIL-free kernels. None outlives its work, so idle and forked processes hold none."""
 
 import os
-from _thread import start_new_thread
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
@@ -69,7 +68,7 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
     if ask_waiter:
         ask_waiter(helpers[0])
     for helper in helpers[bool(ask_waiter) :]:
-        start_new_thread(helper.run, ())  # Thread.start would wait for it, as long as a small item takes
+        _start(helper.run)
     try:
         drain()
     finally:
@@ -77,6 +76,11 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
     for error in filter(None, errors):
         raise error
     return [results[place] for place in range(len(items))]
+
+
+def _start(task: Callable[[], None]) -> None:
+    # Without `daemon`, Thread asks the calling thread, and threading then lists one of DuckDB's for good.
+    Thread(target=task, daemon=False).start()
 
 
 def _next(waiting: deque[Item]) -> Item | None:
@@ -98,12 +102,12 @@ class Background:
 
     def __init__(self) -> None:
         self._threads = _threads.get()
-        self._running: Job | None = None
-        self._requests: SimpleQueue[Job | None] = SimpleQueue()
+        self._running: tuple[Job, SimpleQueue[Job | None]] | None = None
 
     def submit(self, task: Callable[[], None]) -> None:
         self.wait()
-        threads, requests, job = self._threads, self._requests, Job(task)
+        threads, job = self._threads, Job(task)
+        requests: SimpleQueue[Job | None] = SimpleQueue()  # parts of the task for the caller; None ends them
         if threads == 1:
             with thread_limit(1):
                 return task()
@@ -114,13 +118,14 @@ class Background:
             job.run()
             requests.put(None)
 
-        self._running = job
-        Thread(target=run, daemon=False).start()  # inheriting it would list a DuckDB thread for good
+        self._running = job, requests
+        _start(run)
 
     def wait(self) -> None:
         """Let the last task end, and raise what it raised."""
         if self._running:
-            while request := self._requests.get():
+            job, requests = self._running
+            while request := requests.get():
                 request.run()
-            finished, self._running = self._running, None
-            finished.result()
+            self._running = None
+            job.result()

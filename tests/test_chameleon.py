@@ -13,13 +13,13 @@ from dbcluster.clustering.result import Request
 from dbcluster.features.rows import Rows
 from dbcluster.features.space import Feature
 from dbcluster.options import GRAPH_METHODS, Options
-from dbcluster.pipeline import Fit
+from dbcluster.pipeline.summarise import Summariser
 from dbcluster.spatial.neighbors import nearest_of
 from dbcluster.summaries import Summaries
 
 
 def summarise(points, **options):
-    fit = Fit([Feature(f"x{i}") for i in range(points.shape[1])], Options(**options))
+    fit = Summariser([Feature(f"x{i}") for i in range(points.shape[1])], Options(**options))
     fit.add(Rows(np.ascontiguousarray(points, float)))
     return fit.digest().scaled
 

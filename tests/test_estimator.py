@@ -77,6 +77,32 @@ def test_a_frame_gets_the_features_and_labels_of_sql(con, library, dropped, feat
     assert np.array_equal(fitted.labels_, sql_labels(con, f"birch_cluster('customers', {options})"))
 
 
+@pytest.mark.parametrize(
+    "vectors",
+    [
+        lambda points: pa.array(list(points), pa.list_view(pa.float32())),
+        lambda points: pa.array(list(points), pa.large_list_view(pa.float32())),
+        pa.FixedShapeTensorArray.from_numpy_ndarray,
+    ],
+)
+def test_any_arrow_encoding_of_a_vector_is_one(vectors):
+    points = blobs()[0].astype(np.float32)
+    fitted = BirchChameleon(n_clusters=3).fit(
+        pa.table({"price": np.arange(3000.0), "v": vectors(points)})[1:]
+    )
+    assert list(fitted.feature_names_in_) == ["v"]
+    assert np.array_equal(
+        fitted.labels_, BirchChameleon(n_clusters=3, features=["v"]).fit_predict(points[1:])
+    )
+
+
+def test_a_frame_takes_weights_as_an_array_does():
+    points, weights = blobs()[0], np.arange(3000) % 3
+    frame = pd.DataFrame(points, columns=["x0", "x1"])
+    one, other = (BirchChameleon(n_clusters=5).fit(X, sample_weight=weights) for X in (points, frame))
+    assert one.to_arrow() == other.to_arrow()
+
+
 def test_predict_finds_columns_by_name_and_takes_arrays_by_position():
     frame = customers().drop(columns="taste")
     fitted = BirchChameleon(n_clusters=3).fit(frame)
@@ -177,7 +203,7 @@ def test_a_large_array_is_never_copied_whole(order):
         ({"n_clusters": 0}, np.eye(3), None, "n_clusters must be"),
         ({"features": ["a", "b"]}, np.eye(3), None, "2 names for an array of 3"),
         ({"features": ["agee"]}, pd.DataFrame({"age": [1.0]}), None, 'Did you mean "age"'),
-        ({}, pd.DataFrame({"a": [1.0, 2.0], "b": ["1.5", "2"]}), None, 'stored as text in "b"'),
+        ({}, pd.DataFrame({"a": [1.0, 2.0], "b": ["1,500", "2"]}), None, '"b" holds.*thousands'),
         ({}, pd.DataFrame({"a": [1.0], "A": [2.0]}), None, "twice"),
         ({}, pd.DataFrame({"a": [1.0, "b"]}), None, "cannot be read"),
         ({}, pd.DataFrame({"a": np.empty(0)}), None, "no row to cluster"),

@@ -21,13 +21,13 @@ from dbcluster.batch.session import Session, open_session
 from dbcluster.batch.source import Source, SqlSource, source_of
 from dbcluster.db.names import identifier
 from dbcluster.errors import ClusterError, Option
+from dbcluster.ingest.schema import Column
 from dbcluster.interrupts import uninterrupted
-from dbcluster.options import Roles, split_options
+from dbcluster.model.serialise import check_table, from_rows, to_rows
+from dbcluster.model.shapes import METRIC, MODEL, PROFILE
+from dbcluster.model.stored import StoredModel
+from dbcluster.options import Roles, folded, listed, split_options
 from dbcluster.parallel import thread_limit
-from dbcluster.tables.columns import Column, folded, listed
-from dbcluster.tables.model_rows import check_table, from_rows, to_rows
-from dbcluster.tables.models import StoredModel
-from dbcluster.tables.results import METRIC, MODEL, PROFILE
 
 if TYPE_CHECKING:
     from distributed import Client

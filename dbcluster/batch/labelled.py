@@ -20,11 +20,11 @@ from dbcluster.batch.plan import LABEL, Plan
 from dbcluster.batch.reading import Advance, Checksum, Chunks, batches, carried, chunks, feed
 from dbcluster.batch.session import Session
 from dbcluster.db.names import identifier
+from dbcluster.ingest.schema import Column
 from dbcluster.interrupts import interrupt_until
+from dbcluster.model.stored import StoredModel
 from dbcluster.parallel import Job, thread_count, thread_limit
-from dbcluster.tables.columns import Column
-from dbcluster.tables.labels import TableLabeller
-from dbcluster.tables.models import StoredModel
+from dbcluster.pipeline.label import TableLabeller
 
 Save = Callable[[str], str | None]  # writes a query's rows, as Destination.write does
 

@@ -13,11 +13,11 @@ from dbcluster.batch.reading import Checksum, chunks, feed
 from dbcluster.batch.session import Session
 from dbcluster.batch.source import Source
 from dbcluster.batch.source.files import check_versions
+from dbcluster.model.shapes import Result
+from dbcluster.model.stored import StoredModel
 from dbcluster.options import Options
-from dbcluster.tables.fitting import TableFit
-from dbcluster.tables.judging import TableAssessment
-from dbcluster.tables.models import StoredModel
-from dbcluster.tables.results import Result
+from dbcluster.pipeline.assess import TableAssessment
+from dbcluster.pipeline.fit import Fit
 
 
 class LocalJob:
@@ -37,13 +37,13 @@ class LocalJob:
         return plan
 
     def fit(self, plan: Plan, options: Options) -> list[StoredModel]:
-        fit = TableFit(plan.fitted, options)
+        fit = Fit(plan.fitted, options)
         with self._phases.phase("summarise", self._count):
             source = chunks(self._session, self._rows, plan.fitted.columns, self._checksum)
-            feed(source, fit.scan.add, self._phases.advance)
+            feed(source, fit.add, self._phases.advance)
         with self._phases.phase("cluster"):
-            stored = fit.models()
-        self._count = fit.scan.rows
+            stored = fit.finish()
+        self._count = fit.rows
         return stored
 
     def writer(self, plan: Plan) -> AbstractContextManager[Session]:
@@ -63,7 +63,10 @@ class LocalJob:
             written = labelling.write(writer, partial(self._outputs.write, writer, "rows"), phases.advance)
         with phases.phase("metrics", self._count):
             assessment = TableAssessment(plan.selection, stored[0].model.options, stored)
-            for scan in assessment.scans():  # there are two, so each is half of the bar
-                feed(labelling.judged(writer, written), scan.add, lambda rows: phases.advance(rows // 2))
+            for _ in range(2):  # each scan is half of the bar
+                feed(
+                    labelling.judged(writer, written), assessment.add, lambda rows: phases.advance(rows // 2)
+                )
+                assessment.end_scan()
             check_versions(self._session, self._versions)
             return assessment.profiles(), assessment.metrics()

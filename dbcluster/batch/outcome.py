@@ -12,7 +12,7 @@ from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
-from dbcluster.tables.models import StoredModel, shared_features
+from dbcluster.model.stored import StoredModel, shared_features
 
 MOST_CLUSTERS, MOST_GROUPS = 20, 5  # that are printed
 

@@ -6,18 +6,21 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import pyarrow as pa
+
 from dbcluster.batch.reading import chunks, feed
 from dbcluster.batch.session import Session
 from dbcluster.batch.source import Rows
 from dbcluster.batch.source.conversion import Conversion
 from dbcluster.db.names import identifier, projection
 from dbcluster.errors import ClusterError, Option
+from dbcluster.ingest.schema import Column
+from dbcluster.ingest.selection import Selection, find, select_for
+from dbcluster.ingest.text import TextProbe
+from dbcluster.model.stored import StoredModel
 from dbcluster.options import Roles, folded
-from dbcluster.tables.columns import Column, Selection, find, select, text_to_probe
-from dbcluster.tables.models import StoredModel, select_for
-from dbcluster.tables.probe import TextProbe
 
-LABEL = Column("cluster_id", "INTEGER")
+LABEL = Column("cluster_id", "INTEGER", pa.int32())
 # Parquet has no such types, and DuckDB would round them to doubles.
 _IN_PARQUET = {"HUGEINT": "::DECIMAL(38, 0)", "UHUGEINT": "::VARCHAR"}
 
@@ -93,19 +96,15 @@ class Plan:
 
 
 def _select(session: Session, rows: str, roles: Roles, stored: Sequence[StoredModel]) -> Selection:
-    """Text columns that hold numbers are default features too."""
     columns = session.columns(rows)
     if stored:
         fitted = [each.name for each in columns if folded(each.name) == folded(stored[0].weight or "")]
         selection = select_for(stored, columns, roles.weight or next(iter(fitted), None))
         return replace(selection, truth=None if roles.truth is None else find(columns, roles.truth, "truth"))
-    probe = TextProbe(texts := text_to_probe(columns, roles))
-    if texts:
-        feed(chunks(session, rows, texts), probe.add)
-    if not probe.numeric:
-        return select(columns, roles)
-    names = tuple(probe.features(columns, roles))
-    return replace(select(columns, replace(roles, features=names)), by_default=True)
+    probe = TextProbe(columns, roles)
+    if probe.text:
+        feed(chunks(session, rows, probe.text), probe.add)
+    return probe.selection()
 
 
 def _check_label_is_free(names: Sequence[str]) -> None:

@@ -10,11 +10,12 @@ import pyarrow as pa
 
 from dbcluster.batch.session import Session
 from dbcluster.db.names import identifier
+from dbcluster.db.types import carried_as
 from dbcluster.errors import ClusterError
 from dbcluster.features.rows import WIDE, batch_size
+from dbcluster.ingest.schema import Column
 from dbcluster.interrupts import interrupt_until
 from dbcluster.parallel import Job, thread_count
-from dbcluster.tables.columns import Column
 
 READ_AHEAD = 4  # batches
 
@@ -116,8 +117,8 @@ def feed(source: Chunks, take: Callable[[pa.StructArray], bool | None], advance:
 
 
 def carried(column: Column) -> str:
-    name = identifier(column.name)
-    return name if column.type == column.carried_as else f"{name}::{column.carried_as}"
+    name, kind = identifier(column.name), carried_as(column)
+    return name if column.type == kind else f"{name}::{kind}"
 
 
 def cast(column: Column, present: bool) -> str:

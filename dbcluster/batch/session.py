@@ -13,9 +13,10 @@ import duckdb
 import pyarrow as pa
 
 from dbcluster.db.register import in_transaction
+from dbcluster.db.types import sql_column
 from dbcluster.errors import ClusterError
+from dbcluster.ingest.schema import Column
 from dbcluster.interrupts import is_ctrl_c
-from dbcluster.tables.columns import Column
 
 _ABORTED = "The failure aborted your open transaction. Roll it back before you use the connection again."
 
@@ -44,7 +45,7 @@ class Session:
         return self.con.sql(query).to_arrow_table()
 
     def columns(self, rows: str) -> list[Column]:
-        return [Column(name, kind) for name, kind, *_ in self.rows(f"DESCRIBE SELECT * FROM {rows}")]
+        return [sql_column(name, kind) for name, kind, *_ in self.rows(f"DESCRIBE SELECT * FROM {rows}")]
 
     def at_end(self, action: Callable[..., object], *arguments: Any) -> None:
         """Tidy up, unless an aborted transaction forbids it. Its rollback then does the same."""

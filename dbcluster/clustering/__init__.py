@@ -4,13 +4,11 @@ from importlib import import_module
 
 import numpy as np
 
-from dbcluster.arrays import Floats, Ints
+from dbcluster.arrays import NOISE, Floats, Ints
 from dbcluster.clustering.resolution import as_draws
 from dbcluster.clustering.result import Clustering, Hierarchy, Method, Request
 from dbcluster.options import GRAPH_METHODS, Options
 from dbcluster.summaries import Summaries, as_counts
-
-NOISE = -1
 
 
 def cluster(summaries: Summaries, options: Options) -> Clustering:

@@ -1,7 +1,7 @@
-"""What each table function does in Python.
+"""The table functions.
 
-Each is a generator. It yields a taker for each scan that its macro makes, in the macro's order, and returns
-what the macro then reads. A taker gets chunks, and answers True when it wants no more.
+Each is a generator under its signature. It yields a taker for each of the signature's scans, and returns what
+the macro then reads. A taker gets chunks, and answers True when it wants no more.
 """
 
 from collections.abc import Callable, Generator, Sequence
@@ -10,28 +10,32 @@ from typing import Any
 
 import pyarrow as pa
 
-from dbcluster.db.binding import PRIVATE, carried
-from dbcluster.db.chunks import ChunkLabeller
-from dbcluster.errors import ClusterError
-from dbcluster.model import Model
-from dbcluster.options import Options, Roles
-from dbcluster.revise import merge_models
-from dbcluster.tables import inspection
-from dbcluster.tables.columns import (
-    OUTPUTS,
-    Column,
-    Selection,
-    folded,
-    listed,
-    refuse_outputs,
-    select,
+from dbcluster.db.binding import (
+    ANYTHING,
+    FEATURES,
+    MODELS,
+    NUMBERS,
+    RUN_FIELD,
+    TEXT,
+    WITH_TEXT,
+    WITH_TEXT_ALWAYS,
+    Cargo,
 )
-from dbcluster.tables.fitting import TableFit
-from dbcluster.tables.judging import TableAssessment
-from dbcluster.tables.model_rows import from_rows, to_rows
-from dbcluster.tables.models import StoredModel, refuse_lost_keys, select_for
-from dbcluster.tables.probe import TextProbe
-from dbcluster.tables.results import METRIC, MODEL, PROFILE, Result
+from dbcluster.db.chunks import ChunkLabeller
+from dbcluster.db.macros import Labelled, Signature, Table
+from dbcluster.errors import ClusterError, Option
+from dbcluster.ingest.scan import Scan
+from dbcluster.ingest.schema import Column
+from dbcluster.ingest.selection import OUTPUTS, Selection, select_for
+from dbcluster.ingest.text import TextProbe
+from dbcluster.model import inspection
+from dbcluster.model.serialise import from_rows, to_rows
+from dbcluster.model.shapes import MERGE, METRIC, MODEL, PROFILE, SSE, SUMMARY, Result
+from dbcluster.model.stored import StoredModel
+from dbcluster.options import Options, Roles, folded, listed
+from dbcluster.pipeline.assess import TableAssessment
+from dbcluster.pipeline.fit import Fit, merge_models
+from dbcluster.pipeline.global_step import cluster_digest
 
 Taker = Callable[[pa.StructArray], bool | None]
 Outcome = Result | ChunkLabeller | None
@@ -44,129 +48,175 @@ class Call:
     roles: Roles
     options: dict[str, Any]
 
+    def carried(self, cargo: Cargo) -> Sequence[Column]:
+        return cargo.columns(self.columns, self.roles)
 
+
+Function = Callable[[Call], Steps]
+FUNCTIONS: dict[str, tuple[Function, Signature]] = {}
+
+_FIT = [*Options.names()[:2], "features", *Options.names()[2:], "weight", "group_by"]
+_ASSESS = ["label", "truth", "features", *Options.names("space"), "weight", "group_by"]
+_ONE_PASS = FEATURES, WITH_TEXT  # see `_one_pass`
+_REVISED = Table("models", MODEL, "models")
+
+
+def _function(*signature: Any, **more: Any) -> Callable[[Function], Function]:
+    """Declare a table function with the arguments of Signature. Its docstring is its catalog comment."""
+
+    def declare(function: Function) -> Function:
+        FUNCTIONS[function.__name__] = function, Signature(*signature, **more)
+        return function
+
+    return declare
+
+
+@_function(("source",), _FIT, (TEXT, FEATURES, WITH_TEXT_ALWAYS), Labelled(OUTPUTS[:1], FEATURES, WITH_TEXT))
 def birch_cluster(call: Call) -> Steps:
-    refuse_outputs(call.columns, OUTPUTS[:1])
+    """Every row of the source, with its cluster_id."""
+    _refuse_outputs(call.columns, OUTPUTS[:1])
     fit = yield from _fit(call)
-    stored = fit.models()
-    return ChunkLabeller(stored, fit.scan.selection.columns, expected_rows=fit.scan.rows) if stored else None
+    if not (stored := fit.finish()):
+        return None
+    cargo = _cargo_for(fit.selection)
+    return ChunkLabeller(stored, call.carried(cargo), wide=cargo is WITH_TEXT, scores=False, rows=fit.rows)
 
 
+@_function(("source",), _FIT, (TEXT, *_ONE_PASS), Table("models", MODEL, "groups"))
 def birch_fit(call: Call) -> Steps:
+    """A model of the source: one row, or one for each group."""
     _refuse_keys_named(MODEL.names, call.roles)
-    return to_rows((yield from _fit(call)).models())
+    return to_rows((yield from _fit(call)).finish())
 
 
+@_function(("source", "model"), ["features"], (MODELS,), Labelled(OUTPUTS, NUMBERS, ANYTHING))
 def birch_predict(call: Call) -> Steps:
-    refuse_outputs(call.columns, OUTPUTS)
+    """Every row of the source, with its cluster_id and outlier_score under a model."""
+    _refuse_outputs(call.columns, OUTPUTS)
     stored = yield from _load()
-    return ChunkLabeller(stored, carried(call.columns, "any", call.roles), scores=True)
+    selection = select_for(stored, call.carried(ANYTHING))
+    wide = bool(selection.group_by) or not set(selection.columns) <= set(call.carried(NUMBERS))
+    return ChunkLabeller(stored, call.carried(ANYTHING if wide else NUMBERS), wide=wide, scores=True)
 
 
+@_function(("model", "source"), ["features", "weight"], (MODELS, ANYTHING), _REVISED)
 def birch_update(call: Call) -> Steps:
+    """The model with the rows of the source added. Clusters that persist keep their ids."""
     stored = yield from _load()
-    columns = carried(call.columns, "any", call.roles)
-    selection = select_for(stored, columns, call.roles.weight or stored[0].weight)
-    fit = TableFit(selection, stored[0].model.options, stored, columns)
-    yield fit.scan.add
-    updated = fit.models()
-    refuse_lost_keys(stored[0], updated[len(stored) :])
-    return to_rows(updated)
+    carried = call.carried(ANYTHING)
+    selection = select_for(stored, carried, call.roles.weight or stored[0].weight)
+    fit = Fit(selection, stored[0].model.options, stored, carried=carried)
+    yield fit.add
+    return to_rows(fit.finish())
 
 
+@_function(("models",), [], (MODELS,), _REVISED)
 def birch_merge(call: Call) -> Steps:
-    stored = yield from _load()
-    if len({each.group_by for each in stored}) > 1:
-        raise ClusterError(
-            "The models differ in group_by. Merge only models that were fitted with the same one."
-        )
-    groups: dict[Any, list[StoredModel]] = {}
-    for each in stored:
-        groups.setdefault(each.key, []).append(each)
-    merged = []
-    for first, *others in groups.values():
-        shared = {
-            name: tag for name, tag in first.tags.items() if all(each.tags[name] == tag for each in others)
-        }
-        merged.append(
-            replace(first, model=merge_models([each.model for each in (first, *others)]), tags=shared)
-        )
-    return to_rows(merged)
+    """One model from a table of several, or one for each group."""
+    return to_rows(merge_models((yield from _load())))
 
 
+@_function(("model",), Options.names("clusters"), (MODELS,), _REVISED, default="'same'")
 def birch_recluster(call: Call) -> Steps:
+    """The model with its summaries clustered anew. It reads no source rows."""
     changes = {name: value for name, value in call.options.items() if value != "same"}
     Options.given(**changes)
-    stored = yield from _load()
-    options = [Options.given(**vars(each.model.options) | changes) for each in stored]
-    return to_rows(
-        [replace(s, model=Model.of(s.model.digest, o)) for s, o in zip(stored, options, strict=True)]
-    )
+    reclustered = []
+    for each in (yield from _load()):
+        options = Options.given(**vars(each.model.options) | changes)
+        reclustered.append(replace(each, model=cluster_digest(each.model.digest, options)))
+    return to_rows(reclustered)
 
 
+@_function(("model",), [], (MODELS,), Table("summaries", SUMMARY, "models"))
 def birch_summaries(call: Call) -> Steps:
+    """A row for each summary of a model."""
     return inspection.summaries((yield from _load()))
 
 
+@_function(("model",), [], (MODELS,), Table("merges", MERGE, "models"))
 def birch_dendrogram(call: Call) -> Steps:
+    """A row for each merge in the hierarchy of a model."""
     return inspection.dendrogram((yield from _load()))
 
 
+@_function(("model",), [], (MODELS,), Table("sse", SSE, "models"))
 def birch_sse_curve(call: Call) -> Steps:
+    """The sum of squared errors of a model at each number of clusters."""
     return inspection.elbow_curve((yield from _load()))
 
 
+@_function(("source",), _ASSESS, (TEXT, *_ONE_PASS, *_ONE_PASS), Table("metrics", METRIC, "groups"))
 def cluster_validity(call: Call) -> Steps:
+    """A row for each validity metric of a labelled table."""
     _refuse_keys_named(METRIC.names, call.roles)
     return (yield from _assess(call)).metrics()
 
 
+@_function(("source",), _ASSESS, (TEXT, *_ONE_PASS, *_ONE_PASS), Table("profiles", PROFILE, "clusters"))
 def cluster_profile(call: Call) -> Steps:
+    """A row for each cluster of a labelled table."""
     _refuse_keys_named(["cluster_id", *PROFILE.names], call.roles)
     return (yield from _assess(call)).profiles()
 
 
-def _refuse_keys_named(outputs: Sequence[str], roles: Roles) -> None:
-    if taken := [name for name in roles.group_by if folded(name) in outputs]:
-        raise ClusterError(
-            f"group_by names {listed(taken)}, which is also a column of the result. Rename it in a view."
-        )
-
-
-def _fit(call: Call) -> Generator[Taker, None, TableFit]:
+def _fit(call: Call) -> Generator[Taker, None, Fit]:
     options = Options.given(**call.options)
-    fit = TableFit((yield from _select(call)), options)
-    yield fit.scan.add
+    selection = yield from _select(call)
+    fit = Fit(selection, options, carried=call.carried(_cargo_for(selection)))
+    yield from _one_pass(fit)
     return fit
 
 
 def _assess(call: Call) -> Generator[Taker, None, TableAssessment]:
     options = Options.given(**call.options)
-    assessment = TableAssessment((yield from _select(call)), options)
-    for scan in assessment.scans():
-        yield scan.add
+    selection = yield from _select(call)
+    assessment = TableAssessment(selection, options, carried=call.carried(_cargo_for(selection)))
+    for _ in range(2):
+        yield from _one_pass(assessment)
+        assessment.end_scan()
     return assessment
 
 
 def _select(call: Call) -> Generator[Taker, None, Selection]:
-    probe = TextProbe(carried(call.columns, "text", call.roles))
+    probe = TextProbe(call.columns, call.roles)
     yield probe.add
-    probe.refuse_numbers(call.columns, call.roles)
-    return select(call.columns, call.roles)
+    return probe.selection()
+
+
+def _cargo_for(selection: Selection) -> Cargo:
+    has_text = selection.by_default and any(column.is_text for column in selection.features)
+    return WITH_TEXT if has_text else FEATURES
+
+
+def _one_pass(scan: Scan) -> Generator[Taker, None, None]:
+    """The plan is fixed before text is known to hold numbers, so it has a scan without text and one with.
+
+    The first always runs to its end. If the second then finds no row, the source could be read only once.
+    """
+    if _cargo_for(scan.selection) is WITH_TEXT:
+        yield from (lambda chunk: False, scan.add)
+    else:
+        yield from (scan.add, lambda chunk: True)
 
 
 def _load() -> Generator[Taker, None, list[StoredModel]]:
     stored: list[StoredModel] = []
-    yield lambda chunk: stored.extend(from_rows(pa.Table.from_struct_array(chunk).drop_columns(PRIVATE)))
+    yield lambda chunk: stored.extend(from_rows(pa.Table.from_struct_array(chunk).drop_columns(RUN_FIELD)))
     if not stored:
         raise ClusterError("The model table has no rows. Pass the result of birch_fit.")
     return stored
 
 
-FUNCTIONS = {
-    function.__name__: function
-    for function in (
-        birch_cluster, birch_fit, birch_predict, birch_update, birch_merge, birch_recluster,
-        birch_summaries, birch_dendrogram, birch_sse_curve, cluster_validity, cluster_profile,
-    )
-}  # fmt: skip
+def _refuse_outputs(columns: Sequence[Column], outputs: Sequence[str]) -> None:
+    if taken := [column.name for column in columns if folded(column.name) in outputs]:
+        raise ClusterError(
+            f"The source already has {listed(taken)}, which the result would hide. Leave it out or rename it "
+            f"first, as in: WITH fresh AS (SELECT * EXCLUDE ({', '.join(taken)}) FROM ...)"
+        )
+
+
+def _refuse_keys_named(outputs: Sequence[str], roles: Roles) -> None:
+    if taken := [name for name in roles.group_by if folded(name) in outputs]:
+        problem = f" names {listed(taken)}, which is also a column of the result. Rename it in a view."
+        raise ClusterError(Option("group_by"), problem)

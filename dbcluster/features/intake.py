@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dbcluster.arrays import Bools, Floats
-from dbcluster.errors import ClusterError
+from dbcluster.errors import ClusterError, Option
 from dbcluster.features.rows import Rows, finite_rows, to_points
 from dbcluster.features.scaling import Scaling, choose_scaling, needs_survey
 from dbcluster.features.space import Category, Feature, Space, number_names
@@ -35,7 +35,7 @@ class Intake:
             names := [each.name for each in features if each.kind == "category"]
         ):
             raise ClusterError(
-                f"metric 'cosine' needs numbers, and \"{names[0]}\" is text. Drop one of them."
+                Option("metric", "cosine"), f' needs numbers, and "{names[0]}" is text. Drop one of them.'
             )
         self.features, self.vocabulary, self.options = tuple(features), vocabulary, options
         self.categories = list(space.categories) if space else []
@@ -53,7 +53,7 @@ class Intake:
             self.survey = Survey(self.numbers)
 
     def resume(self, space: Space, summaries: Summaries) -> None:
-        """Let the scales follow a model's rows and the new ones together, where `space` had fixed them.
+        """For an update: learn the scales from a model's rows and the new ones together.
 
         A model that is standardized stays so. A threshold is in the model's units, so it keeps those.
         """
@@ -96,7 +96,7 @@ class Intake:
         return to_points(rows, "euclidean", len(self.categories)), rows.weights, usable
 
     def _own_codes(self, codes: np.ndarray) -> np.ndarray:
-        """Number categories as they occur here, so that rows that share the vocabulary make no difference."""
+        """Renumber categories in the order in which this group meets them, whatever other groups have."""
         if codes.max(initial=-1) >= len(self._own):
             self._own = np.append(self._own, np.full(codes.max() + 1 - len(self._own), -1))
         own = self._own.take(codes.T).T
@@ -117,7 +117,10 @@ class Intake:
         if final and scaling.extremes and options.threshold and self._decided is None:
             narrow, wide = (number_names(self.features)[column] for column in scaling.extremes)
             raise ClusterError(
-                f'"{narrow}" and "{wide}" are in plainly different units, so a threshold is ambiguous. Set '
-                "standardize := true to measure it in standard deviations, or false to use the raw values."
+                f'"{narrow}" and "{wide}" are in plainly different units, so a threshold is ambiguous. Set ',
+                Option("standardize", True),
+                " to measure it in standard deviations, or ",
+                Option("standardize", False),
+                " to use the raw values.",
             )
         return scaling.space(self.features, self.categories, options.metric)

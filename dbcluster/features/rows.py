@@ -11,7 +11,7 @@ import numpy as np
 from dbcluster.arrays import Bools, Floats, Ints
 from dbcluster.errors import ClusterError
 from dbcluster.features.space import Feature, number_names
-from dbcluster.jit import brief_kernel, lean_kernel, read_only
+from dbcluster.jit import lean_kernel, read_only
 
 LARGEST = 1e100  # squares of larger values, summed over a table, could overflow
 WIDE = 256  # the width assumed for a feature whose dimensions are not known beforehand
@@ -22,7 +22,7 @@ class Rows:
     numbers: Floats  # (rows, numbers), C-contiguous float32 or float64, with NaN for NULL
     codes: Ints | None = None  # (rows, category features): places in a list of categories
     weights: Floats | None = None
-    classes: Ints | None = None  # (rows, 2): the codes of a label and a true class, for judging
+    classes: Ints | None = None  # (rows, 2): the codes of a label and a true class, for an assessment
 
     @classmethod
     def concatenate(cls, parts: Sequence[Rows]) -> Rows:
@@ -102,7 +102,7 @@ def finite_rows(numbers: Floats, features: Sequence[Feature]) -> Bools | None:
     return np.asarray(finite.all(axis=1))
 
 
-@brief_kernel
+@lean_kernel
 def _mark(codes: Ints, first: int, points: Floats) -> None:
     for i in range(len(points)):
         for feature in range(len(codes)):
@@ -111,6 +111,7 @@ def _mark(codes: Ints, first: int, points: Floats) -> None:
 
 @lean_kernel
 def _magnitude(values: Floats) -> float:
+    """The sum of absolute values, which is NaN or huge if any value is."""
     total = 0.0
     for i in range(len(values)):
         total += abs(values[i])

@@ -37,7 +37,7 @@ class Space:
     scale: Floats  # distances are Euclidean once each dimension is divided by its scale
     standardized: bool
     metric: str
-    levels: Levels = field(default_factory=dict)  # summaries blur them, and rescaling needs them
+    levels: Levels = field(default_factory=dict)  # kept for updates, since summaries blur them
 
     @property
     def numbers(self) -> int:

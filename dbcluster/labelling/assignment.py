@@ -9,14 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbcluster.arrays import Floats, Ints
+from dbcluster.arrays import UNLABELLED, Floats, Ints
 from dbcluster.features.rows import LARGEST
 from dbcluster.jit import inlined, lean_kernel
 from dbcluster.spatial.balltree import PRUNABLE, BallTree
 from dbcluster.spatial.lanes import ALL_LANES, BLOCK, clamped, nearest_lane, unsigned
 from dbcluster.spatial.search import NO_TAG, Queries, Workspace, find_nearest
 
-UNLABELLED = -2  # a row with a missing feature, or without a model
 _SQUARABLE = 1e150
 
 

@@ -10,18 +10,19 @@ import numpy as np
 import pyarrow as pa
 
 from dbcluster.arrays import Bools, Floats, Ints
+from dbcluster.arrow import plain
 from dbcluster.db.names import identifier
-from dbcluster.db.register import sql_type
+from dbcluster.db.types import carried_as, sql_column, sql_type
 from dbcluster.errors import ClusterError
 from dbcluster.features.rows import to_points
+from dbcluster.ingest.reader import RowReader
+from dbcluster.ingest.selection import Selection, select_for
 from dbcluster.labelling.labeller import UNLABELLED, Labeller
 from dbcluster.model import Model
-from dbcluster.tables.codes import Key
-from dbcluster.tables.columns import Column, Selection, folded
-from dbcluster.tables.model_rows import check_table, from_rows
-from dbcluster.tables.models import select_for
-from dbcluster.tables.reader import RowReader
-from dbcluster.tables.results import METRIC, PROFILE
+from dbcluster.model.serialise import check_table, from_rows
+from dbcluster.model.shapes import METRIC, PROFILE
+from dbcluster.model.stored import Key
+from dbcluster.options import folded
 
 DETAILED_GROUPS = 6
 SCANNED_VALUES = 50_000_000  # a sample takes a scan, so larger tables are drawn from the model
@@ -111,7 +112,9 @@ class _Reader:
         self._key = f"[{', '.join(texts)}]::VARCHAR[]"
         self._in_group = " AND ".join(f"{text} IS NOT DISTINCT FROM ?" for text in texts) or "true"
         self._columns = {
-            rows: [Column(name, kind) for name, kind, *_ in con.execute(f"DESCRIBE FROM {rows}").fetchall()]
+            rows: [
+                sql_column(name, kind) for name, kind, *_ in con.execute(f"DESCRIBE FROM {rows}").fetchall()
+            ]
             for rows in (outputs.rows, outputs.source)
             if rows
         }
@@ -168,7 +171,7 @@ class _Reader:
         space = model.digest.space
         size = min(max(SAMPLE_VALUES // len(space.scale), 1000), SAMPLE_ROWS)
         values = ", ".join(
-            f"{identifier(each.name)}::{each.carried_as} AS {identifier(each.name)}"
+            f"{identifier(each.name)}::{carried_as(each)} AS {identifier(each.name)}"
             for each in selection.features
         )
         table = self._table(
@@ -179,7 +182,7 @@ class _Reader:
         if not len(table):
             return None
         reader = RowReader(selection, space.features, space.categories, frozen=True, from_model=True)
-        sample = reader.read({name: table[name].combine_chunks() for name in table.column_names})
+        sample = reader.read({name: plain(table[name].combine_chunks()) for name in table.column_names})
         categories = reader.vocabulary.values  # the model's, and then those that stand for unseen ones
         labels = Labeller([model], categories, expected_rows=len(sample)).labels(sample)
         points = to_points(sample, space.metric, len(categories))[:, : len(space.scale)]

@@ -10,10 +10,10 @@ from operator import itemgetter
 from jinja2 import Environment, StrictUndefined
 
 from dbcluster.features.space import Space, number_names
+from dbcluster.options import folded
 from dbcluster.report import plots, style
 from dbcluster.report.findings import Detail, Findings, Group, Record
 from dbcluster.report.projection import flat_view
-from dbcluster.tables.columns import folded
 
 LISTED = 200  # clusters, or groups
 FEATURE_COLUMNS = 6

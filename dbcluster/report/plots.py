@@ -20,11 +20,11 @@ from dbcluster.arrays import Floats
 from dbcluster.clustering import NOISE
 from dbcluster.clustering.dendrogram import sse_curve
 from dbcluster.model import Model
+from dbcluster.options import folded
 from dbcluster.report.findings import Cloud, Record
 from dbcluster.report.projection import View
 from dbcluster.report.style import FAINT, INK, RULE, colour, moment
 from dbcluster.report.tree import top_branches
-from dbcluster.tables.columns import folded
 
 NAMED_CLUSTERS = 64  # more ids than this cannot be read in a picture
 MOST_LEAVES = 160

@@ -38,9 +38,9 @@ def signalling(*arguments):
 setattr(owner, name, signalling)
 main()
 """
-FITTING = "dbcluster.tables.scan:Scan", "add", "2"
-WRITING = "dbcluster.tables.labels:TableLabeller", "labels", "4"
-JUDGING = "dbcluster.tables.judging:TableAssessment", "metrics", "1"
+FITTING = "dbcluster.ingest.scan:Scan", "add", "2"
+WRITING = "dbcluster.pipeline.label:TableLabeller", "labels", "4"
+JUDGING = "dbcluster.pipeline.assess:TableAssessment", "metrics", "1"
 COMMITTING = "dbcluster.batch.session:Session", "commit", "2"  # the reader ends first
 
 
@@ -298,7 +298,7 @@ def test_a_late_failure_leaves_the_callers_transaction_as_it_was(con, monkeypatc
     label(con, "points", "segments")
     con.execute("BEGIN; DELETE FROM points WHERE id < 5")
     before = contents(con)
-    monkeypatch.setattr("dbcluster.tables.judging.TableAssessment.metrics", fail)
+    monkeypatch.setattr("dbcluster.pipeline.assess.TableAssessment.metrics", fail)
     with pytest.raises(type(failure)) as caught:
         label(con, "points", "segments", replace=True)
     assert "aborted" not in str(caught.value)

@@ -119,9 +119,7 @@ def test_csv_layouts_are_read_rightly_or_refused_with_the_remedy(cli, layout, hi
         ),
     ],
 )
-def test_an_error_is_one_message_in_the_command_lines_words(cli, line, message, request):
-    if "--features" in message or "must be" in message or "--standardize" in message:
-        request.applymarker(pytest.mark.xfail(strict=True, reason="this error has its option as plain text"))
+def test_an_error_is_one_message_in_the_command_lines_words(cli, line, message):
     before = files()
     error = cli(f"label {line}", fails=True)
     assert error.startswith("Error: ")

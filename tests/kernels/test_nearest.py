@@ -11,8 +11,9 @@ from scipy.spatial.distance import cdist
 from dbcluster.features.rows import Rows
 from dbcluster.features.space import Feature, Space
 from dbcluster.labelling.labeller import UNLABELLED, Labeller
-from dbcluster.model import Digest, Model
+from dbcluster.model import Digest
 from dbcluster.options import METHODS, Options
+from dbcluster.pipeline.global_step import cluster_digest
 from dbcluster.spatial.neighbors import nearest_neighbors
 from dbcluster.summaries import Summaries
 
@@ -36,7 +37,7 @@ def model_of(means, labels):
     features = tuple(Feature(f"x{i}") for i in range(means.shape[1]))
     space = Space(features, (), np.ones(len(features)), False, "euclidean")
     digest = Digest(space, Summaries.of_rows(means), 0.0, len(means), 0)
-    model = Model.of(digest, Options(method="kmeans", n_clusters=1))
+    model = cluster_digest(digest, Options(method="kmeans", n_clusters=1))
     return replace(model, clustering=replace(model.clustering, labels=labels))
 
 
@@ -96,7 +97,7 @@ def test_rows_that_are_not_finite_get_no_label(clusters, precision):
 def test_every_method_labels_any_summaries(method, cloud, n_clusters, noise):
     digest = model_of(cloud[0], cloud[2]).digest
     digest = replace(digest, summaries=digest.summaries.distinct())
-    model = Model.of(digest, Options(method=method, n_clusters=n_clusters, noise=noise))
+    model = cluster_digest(digest, Options(method=method, n_clusters=n_clusters, noise=noise))
     assert len(model.clustering.labels) == len(digest.summaries)
     assert np.all(np.diff(model.cluster_weights) <= 0)
     if n_clusters and not noise:

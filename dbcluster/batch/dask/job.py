@@ -19,9 +19,9 @@ from dbcluster.batch.source import FileSource, Source
 from dbcluster.batch.source.files import is_pipe
 from dbcluster.errors import ClusterError
 from dbcluster.features.scaling import needs_survey
+from dbcluster.model.shapes import Result
+from dbcluster.model.stored import StoredModel
 from dbcluster.options import Options
-from dbcluster.tables.models import StoredModel
-from dbcluster.tables.results import Result
 
 FAN_IN = 8  # results that one task merges
 
@@ -59,15 +59,15 @@ class DaskJob:
     def fit(self, plan: Plan, options: Options) -> list[StoredModel]:
         work, phases = self._work, self._phases
         options.budget(sum(feature.width for feature in work.features))
-        spaces: Future | dict = {}
+        survey = self._submit(tasks.blank_survey, work, options)
         if needs_survey(work.features, options.standardize, options.metric):
             with phases.phase("survey", self._count):
-                surveyed = self._over_pieces(tasks.survey, (options,), tasks.merge_surveys)
-                spaces = self._submit(tasks.choose_spaces, surveyed)
+                survey = self._over_pieces(tasks.scan, (survey,), tasks.merged, (survey,))
         with phases.phase("summarise", self._count):
-            digests = self._over_pieces(tasks.summarise, (options, spaces), tasks.merge_summaries, (options,))
+            blank = self._submit(tasks.blank_fit, work, options, survey)
+            fit = self._over_pieces(tasks.scan, (blank,), tasks.merged, (blank,))
         with phases.phase("cluster"):
-            self._stored = self._submit(tasks.cluster, digests, work, options)
+            self._stored = self._submit(tasks.models, fit)
             return self._result(self._stored)
 
     def writer(self, plan: Plan) -> AbstractContextManager[Session]:
@@ -78,11 +78,10 @@ class DaskJob:
         with self._phases.phase("label", self._count):
             truths = self._over_pieces(tasks.write_part, (models,), tasks.merge_truths)
         with self._phases.phase("metrics", self._count):
-            blank = self._submit(tasks.blank_assessment, self._work, models, truths)
-            surveyed = self._over_pieces(tasks.assess, (models, blank), tasks.merge_assessments, (blank,), 2)
-            start = self._submit(tasks.settled, surveyed)
-            measured = self._over_pieces(tasks.assess, (models, start), tasks.merge_assessments, (start,), 2)
-            results = self._result(self._submit(tasks.results, measured))
+            total = self._submit(tasks.blank_assessment, self._work, models, truths)
+            for _ in range(2):
+                total = self._over_pieces(tasks.assess, (models, total), tasks.merged, (total,), 2)
+            results = self._result(self._submit(tasks.results, total))
         self._result(self._submit(tasks.check_unchanged, self._work))
         return results
 

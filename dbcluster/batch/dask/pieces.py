@@ -18,9 +18,9 @@ from dbcluster.batch.source.csv import Csv
 from dbcluster.batch.source.files import Files, escaped
 from dbcluster.db.names import identifier, projection
 from dbcluster.errors import ClusterError
+from dbcluster.ingest.schema import Column
+from dbcluster.model.stored import StoredModel
 from dbcluster.options import folded
-from dbcluster.tables.columns import Column
-from dbcluster.tables.models import StoredModel
 
 PIECE_ROWS = 2**22  # whole row groups are gathered up to this
 

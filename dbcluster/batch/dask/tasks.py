@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TypeVar
 
 import duckdb
 import pyarrow as pa
 
-from dbcluster.batch.dask.assessment import SharedAssessment
+from dbcluster.arrow import as_text, plain
 from dbcluster.batch.dask.pieces import Piece, Wanted, split
 from dbcluster.batch.file_types import PARQUET
 from dbcluster.batch.labelled import Labelling, can_stream
@@ -22,23 +23,19 @@ from dbcluster.batch.plan import Plan, Request
 from dbcluster.batch.reading import chunks, feed
 from dbcluster.batch.session import Session, open_session, private_name
 from dbcluster.batch.source.files import check_versions, versions
-from dbcluster.birch.tree import CFTree
 from dbcluster.errors import ClusterError
-from dbcluster.features.intake import Intake
-from dbcluster.features.rows import Rows
-from dbcluster.features.space import Category, Feature, Space, in_order
-from dbcluster.model import Digest, Model
+from dbcluster.features.space import Feature
+from dbcluster.ingest.codes import first_seen
+from dbcluster.model.shapes import Result
+from dbcluster.model.stored import StoredModel, shared_features
 from dbcluster.options import Options
 from dbcluster.parallel import thread_limit
-from dbcluster.pipeline import Fit
-from dbcluster.summaries import Summaries
-from dbcluster.tables.codes import Key, distinct
-from dbcluster.tables.models import StoredModel, shared_features
-from dbcluster.tables.reader import RowReader
-from dbcluster.tables.results import Result
-from dbcluster.tables.scan import Scan
+from dbcluster.pipeline.assess import TableAssessment
+from dbcluster.pipeline.fit import Fit, ScaleSurvey
 
 FIRST_ROWS = 2**17  # decide what the features are: numbers or categories, and how long the vectors
+
+Total = TypeVar("Total", ScaleSurvey, Fit, TableAssessment)
 
 
 @dataclass(frozen=True)
@@ -81,9 +78,10 @@ def prepare(
         rows, plan, pieces = split(session, files, wanted.foreign_keys(files), piece_rows, request, stored)
         if stored:
             return Work(plan, shared_features(stored)[0], staging, before), pieces
-        scan = Scan(replace(plan.fitted, group_by=()), lambda reader, group, rows: 0)
-        feed(chunks(session, f"(FROM {rows} LIMIT {FIRST_ROWS})", scan.selection.columns), scan.add)
-        return Work(plan, scan.finish().features, staging, before), pieces
+        first = ScaleSurvey(replace(plan.fitted, group_by=()), Options())
+        feed(chunks(session, f"(FROM {rows} LIMIT {FIRST_ROWS})", first.selection.columns), first.add)
+        first.end_scan()
+        return Work(plan, first.reader.features, staging, before), pieces
 
 
 def check_unchanged(work: Work) -> None:
@@ -91,70 +89,41 @@ def check_unchanged(work: Work) -> None:
         check_versions(session, work.versions)
 
 
-def survey(piece: Piece, work: Work, options: Options) -> dict[Key, Intake]:
-    intakes: dict[Key, Intake] = {}
-
-    def consume(vocabulary: Sequence[Category], key: Key, rows: Rows) -> int:
-        if key not in intakes:
-            intakes[key] = Intake(work.features, vocabulary, options)
-        intakes[key].admit(rows)
-        return 0
-
-    with _session() as session:
-        _scan(session, piece, work, consume)
-    return intakes
-
-
-def merge_surveys(parts: Sequence[dict[Key, Intake]]) -> dict[Key, Intake]:
-    merged: dict[Key, Intake] = {}
-    for key, intake in (item for part in parts for item in part.items()):
-        if key not in merged:
-            merged[key] = Intake(intake.features, (), intake.options)
-        total = merged[key]
-        if total.survey and intake.survey:
-            total.survey.merge(intake.survey)
-        total.categories = in_order(list({*total.categories, *intake.categories}), total.features)
-    return merged
-
-
-def choose_spaces(intakes: dict[Key, Intake]) -> dict[Key, Space]:
-    return {key: intake.space(final=True) for key, intake in intakes.items()}
-
-
-def summarise(piece: Piece, work: Work, options: Options, spaces: dict[Key, Space]) -> dict[Key, Digest]:
-    """`spaces` is empty where the scales do not depend on the data."""
-    fits: dict[Key, Fit] = {}
-
-    def consume(vocabulary: Sequence[Category], key: Key, rows: Rows) -> int:
-        if key not in fits:
-            fits[key] = Fit(work.features, options, vocabulary)
-            fits[key].intake = Intake(work.features, vocabulary, options, spaces.get(key))
-        fits[key].add(rows)
-        return fits[key].cells
-
-    with _session() as session:
-        _scan(session, piece, work, consume)
-        return {key: fit.digest() for key, fit in fits.items()}
-
-
-def merge_summaries(parts: Sequence[dict[Key, Digest]], options: Options) -> dict[Key, Digest]:
-    groups: dict[Key, list[Digest]] = {}
-    for key, digest in (item for part in parts for item in part.items()):
-        groups.setdefault(key, []).append(digest)
+def blank_survey(work: Work, options: Options) -> ScaleSurvey:
     with thread_limit(1):
-        return {key: _merged(digests, options) for key, digests in groups.items()}
+        return ScaleSurvey(work.plan.fitted, options, work.features)
 
 
-def cluster(digests: dict[Key, Digest], work: Work, options: Options) -> list[StoredModel]:
-    selection = work.plan.selection
-    group_by = tuple(each.name for each in selection.group_by)
-    weight = selection.weight.name if selection.weight else None
-    if not (digests or group_by):
-        digests = {(): Fit(work.features, options).digest()}
-    return [
-        StoredModel(Model.of(digest, options), dict(zip(group_by, key, strict=True)), group_by, weight)
-        for key, digest in digests.items()
-    ]
+def blank_fit(work: Work, options: Options, surveyed: ScaleSurvey) -> Fit:
+    """The survey has no rows where the scales do not depend on the data."""
+    with thread_limit(1):
+        return Fit(work.plan.fitted, options, features=work.features, spaces=deepcopy(surveyed).finish())
+
+
+def blank_assessment(work: Work, stored: Sequence[StoredModel], truths: set[str]) -> TableAssessment:
+    with thread_limit(1):
+        return TableAssessment(work.plan.selection, stored[0].model.options, stored, truths)
+
+
+def scan(piece: Piece, work: Work, start: Total) -> Total:
+    part = deepcopy(start)
+    with _session() as session:
+        feed(chunks(session, piece.sql(session), part.selection.columns), part.add)
+        part.end_scan()
+    return part
+
+
+def merged(parts: Sequence[Total], start: Total) -> Total:
+    total = deepcopy(start)
+    with thread_limit(1):
+        for part in parts:
+            total.merge(deepcopy(part))
+        total.end_scan()
+    return total
+
+
+def models(fit: Fit) -> list[StoredModel]:
+    return deepcopy(fit).finish()
 
 
 def write_part(piece: Piece, work: Work, stored: Sequence[StoredModel]) -> set[str]:
@@ -163,7 +132,7 @@ def write_part(piece: Piece, work: Work, stored: Sequence[StoredModel]) -> set[s
     truths: set[str] = set()
 
     def note(chunk: pa.StructArray) -> None:
-        truths.update(value for value in distinct(chunk.field(0))[0] if value is not None)
+        truths.update(text for text in as_text(first_seen(plain(chunk.field(0)))[0]) if text is not None)
 
     with _session() as session:
         rows = piece.sql(session)
@@ -181,59 +150,18 @@ def merge_truths(parts: Sequence[set[str]]) -> set[str]:
     return set().union(*parts)
 
 
-def blank_assessment(work: Work, stored: Sequence[StoredModel], truths: set[str]) -> SharedAssessment:
-    return SharedAssessment(work.plan.selection, stored, truths)
-
-
 def assess(
-    piece: Piece, work: Work, stored: Sequence[StoredModel], start: SharedAssessment
-) -> SharedAssessment:
+    piece: Piece, work: Work, stored: Sequence[StoredModel], start: TableAssessment
+) -> TableAssessment:
     plan, assessment = work.plan, deepcopy(start)
     with _session() as session:
         labelling = Labelling(session, piece.sql(session), plan, stored)
         written = read_file(part_path(work.staging, piece.number), PARQUET)
-        assessment.scan(labelling.judged(session, written))
+        feed(labelling.judged(session, written), assessment.add)
+        assessment.end_scan()
     return assessment
 
 
-def merge_assessments(parts: Sequence[SharedAssessment], start: SharedAssessment) -> SharedAssessment:
-    total = deepcopy(start)
-    for part in parts:
-        total.merge(deepcopy(part))
-    return total
-
-
-def settled(surveyed: SharedAssessment) -> SharedAssessment:
-    (assessment := deepcopy(surveyed)).settle()
-    return assessment
-
-
-def results(assessment: SharedAssessment) -> tuple[Result, Result]:
+def results(assessment: TableAssessment) -> tuple[Result, Result]:
     assessment = deepcopy(assessment)
     return assessment.profiles(), assessment.metrics()
-
-
-def _scan(
-    session: Session, piece: Piece, work: Work, consume: Callable[[Sequence[Category], Key, Rows], int]
-) -> None:
-    selection = work.plan.fitted
-    scan: Scan = Scan(
-        selection,
-        lambda reader, group, rows: consume(reader.vocabulary.values, scan.groups.values[group], rows),
-        RowReader(selection, work.features, from_model=True),
-    )
-    feed(chunks(session, piece.sql(session), selection.columns), scan.add)
-    scan.finish()
-
-
-def _merged(digests: Sequence[Digest], options: Options) -> Digest:
-    """Digests of one space, which the merged one keeps."""
-    if len(digests) == 1:
-        return digests[0]
-    space = digests[0].space
-    tree = CFTree(space.scale, options.threshold or 0.0, options.budget(len(space.scale)))
-    if len(leaves := Summaries.concatenate([each.summaries for each in digests])):
-        tree.add_summaries(leaves)
-        leaves = tree.summaries
-    n_rows, n_skipped = sum(each.n_rows for each in digests), sum(each.n_skipped for each in digests)
-    return Digest.of(space, leaves, tree.threshold, n_rows, n_skipped)

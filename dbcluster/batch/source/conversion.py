@@ -14,7 +14,7 @@ from dbcluster.batch.session import Session
 from dbcluster.batch.source.csv import Csv
 from dbcluster.db.names import identifier, literal
 from dbcluster.errors import ClusterError, Option
-from dbcluster.tables.columns import Column
+from dbcluster.ingest.schema import Column
 
 _NUMBERS = "BIGINT", "HUGEINT", "UHUGEINT", "BIGNUM", "DOUBLE"
 _CODE = r"^\s*[-+]?(0[\dxXbB]|\d{19,}\s*$)"  # digits that a number would not keep

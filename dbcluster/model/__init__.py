@@ -1,0 +1,57 @@
+"""A fitted model, as plain data: the summaries, their clusters, and the space that they stand in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dbcluster.arrays import Floats
+from dbcluster.clustering.result import Clustering
+from dbcluster.features.space import Space
+from dbcluster.options import Options
+from dbcluster.summaries import Summaries
+
+
+@dataclass(frozen=True)
+class Digest:
+    """All that is kept of the rows."""
+
+    space: Space
+    summaries: Summaries  # in the features' own units
+    threshold: float  # no summary's diameter, in the clustered space, is larger
+    n_rows: int
+    n_skipped: int
+
+    @classmethod
+    def of(cls, space: Space, leaves: Summaries, threshold: float, n_rows: int, n_skipped: int) -> Digest:
+        """From a tree's leaves, whose scales may have differed a little from the final ones."""
+        summaries = leaves.distinct()
+        widest = float(summaries.scaled(space.scale).diameter.max(initial=0))
+        return cls(space, summaries, max(threshold, widest), n_rows, n_skipped)
+
+    @property
+    def scaled(self) -> Summaries:
+        """The summaries in the clustered space."""
+        return self.summaries.scaled(self.space.scale)
+
+
+@dataclass(frozen=True)
+class Model:
+    options: Options  # as they were asked for
+    digest: Digest
+    clustering: Clustering
+    next_id: int  # the id for the next new cluster, so that an update never reuses one
+
+    @property
+    def n_clusters(self) -> int:
+        return int(np.count_nonzero(self.cluster_weights))
+
+    @property
+    def cluster_weights(self) -> Floats:
+        """The weight of the rows under each cluster id."""
+        return np.bincount(self.clustering.labels + 1, self.digest.summaries.weight)[1:].astype(np.float64)
+
+    @property
+    def max_summaries(self) -> int:
+        return max(self.options.budget(len(self.digest.space.scale)), len(self.digest.summaries))

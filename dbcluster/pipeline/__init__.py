@@ -1,0 +1,1 @@
+"""The drivers under every front end: fit, label and assess."""

@@ -1,0 +1,63 @@
+"""Labelling a table's chunks under its stored models."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from dbcluster.arrays import UNLABELLED, Floats, Ints
+from dbcluster.features.rows import Rows
+from dbcluster.ingest.codes import KeyIndex
+from dbcluster.ingest.reader import RowReader, arrays_of
+from dbcluster.ingest.schema import Column
+from dbcluster.ingest.selection import select_for
+from dbcluster.labelling.labeller import Labeller
+from dbcluster.model.shapes import SCORED
+from dbcluster.model.stored import StoredModel, shared_features
+
+_LABEL, _SCORE = (field.type for field in SCORED)
+
+
+class TableLabeller:
+    """Takes struct arrays whose first fields are the `carried` columns. Threads may share it."""
+
+    def __init__(
+        self,
+        stored: Sequence[StoredModel],
+        carried: Sequence[Column],
+        scores: bool = False,
+        expected_rows: float = np.inf,
+    ) -> None:
+        self.selection = select_for(stored, carried)
+        self._places, self._scores = self.selection.places(carried), scores
+        self._reader = RowReader(self.selection, *shared_features(stored), frozen=True, from_model=True)
+        self._groups = KeyIndex([each.key for each in stored])
+        models = [each.model for each in stored]
+        self._labeller = Labeller(models, self._reader.vocabulary.values, scores, expected_rows)
+
+    def labels(self, chunk: pa.StructArray) -> pa.Array:
+        return as_arrow(*self.assign(chunk))
+
+    def assign(self, chunk: pa.StructArray | Rows) -> tuple[Ints, Floats | None]:
+        """The labels, and the outlier scores if those were asked for."""
+        rows, group = chunk, None
+        if not isinstance(chunk, Rows):
+            arrays = arrays_of(chunk, self._places)
+            rows = self._reader.read(arrays)
+            if self.selection.group_by:
+                group = self._groups.find([arrays[column.name] for column in self.selection.group_by])
+        if self._scores:
+            return self._labeller.labels_and_scores(rows, group)
+        return self._labeller.labels(rows, group), None
+
+
+def as_arrow(labels: Ints, scores: Floats | None, may_lack: bool = True) -> pa.Array:
+    """The labels, or with scores a SCORED struct. Both are NULL where a row is UNLABELLED."""
+    validity = None
+    if may_lack and len(labels) and labels[labels.argmin()] == UNLABELLED:
+        validity = pa.py_buffer(np.packbits(labels != UNLABELLED, bitorder="little"))
+    array = pa.Array.from_buffers(_LABEL, len(labels), [validity, pa.py_buffer(labels)])
+    if scores is None:
+        return array
+    fields = [array, pa.Array.from_buffers(_SCORE, len(labels), [validity, pa.py_buffer(scores)])]
+    return pa.Array.from_buffers(SCORED, len(labels), [None], children=fields)

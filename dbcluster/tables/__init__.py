@@ -1,1 +1,0 @@
-"""Arrow tables in and out: choosing and reading columns, groups, and models as rows."""
