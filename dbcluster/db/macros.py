@@ -11,7 +11,6 @@ of any other. Names start with __dbcluster, so that none can capture a column of
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
-import duckdb
 import pyarrow as pa
 
 from dbcluster.db.binding import MODELS, NAMED, RUN, RUN_FIELD, Cargo
@@ -133,8 +132,10 @@ def _in_order(table: str, run: str) -> str:
     The count of rows does not rest on this, since a run takes its chunks under a lock.
     """
     rows = f"(FROM query_table({table}) OFFSET 0)"  # forbids reordering, while preserve_insertion_order is on
-    if not duckdb.__version__.startswith("1."):  # which refuses this join over a CTE in a correlated call
-        rows += " POSITIONAL JOIN (SELECT 1 AS __dbcluster_none WHERE false)"  # one thread under any setting
+    # This join takes one thread under any plan and setting. Models go without, since DuckDB 1.5 refuses it
+    # over a CTE in a correlated call, such as birch_recluster for each k.
+    if table == "source":
+        rows += " POSITIONAL JOIN (SELECT 1 AS __dbcluster_none WHERE false)"
     # Adding the number is a join too, which holds its smaller side. This empty query makes ours look large.
     ballast = "SELECT 1 AS __dbcluster_none FROM range(1000) WHERE random() > 1"
     return f"SELECT {run} AS {RUN}, * FROM (FROM {rows} UNION ALL BY NAME {ballast})"
