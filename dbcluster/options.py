@@ -20,6 +20,7 @@ MAX_DIMENSIONS = 8192
 MIN_SUMMARIES, MAX_SUMMARIES = 8, 1_000_000
 MAX_CELLS = 2**26  # summaries times dimensions: a gigabyte of model
 MAX_NEIGHBORS = 200
+EXAMPLES, MAX_EXAMPLES = 5, 100  # of each cluster
 
 # What an option shapes. An assessment takes those of the space, and birch_recluster those of the clusters.
 Stage = Literal["space", "summaries", "clusters"]
@@ -128,6 +129,7 @@ class Roles:
     group_by: tuple[str, ...] = ()
     label: str | None = None
     truth: str | None = None
+    describe: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.features is not None:
@@ -135,9 +137,9 @@ class Roles:
             if not self.features:
                 problem = " is empty. Name at least one column, or leave the option out."
                 raise ClusterError(Option("features"), problem)
-        object.__setattr__(
-            self, "group_by", _names("group_by", () if self.group_by is None else self.group_by)
-        )
+        for option in "group_by", "describe":
+            names = getattr(self, option)
+            object.__setattr__(self, option, _names(option, () if names is None else names))
         for option in "weight", "label", "truth":
             if not isinstance(value := getattr(self, option), str | None):
                 raise _refusal(option, "a column's name in single quotes", value)
@@ -145,13 +147,20 @@ class Roles:
     @property
     def others(self) -> tuple[str, ...]:
         """The named columns that are not features."""
-        return (*self.group_by, *(name for name in (self.weight, self.label, self.truth) if name is not None))
+        single = self.weight, self.label, self.truth
+        return (*self.group_by, *self.describe, *(name for name in single if name is not None))
 
 
 def split_options(**values: Any) -> tuple[Options, Roles]:
     """Validate a front end's keyword options."""
     roles = {role.name: values.pop(role.name) for role in fields(Roles) if role.name in values}
     return Options.given(**values), Roles(**roles)
+
+
+def example_count(n: Any) -> int:
+    if n is not None and not (rule := _whole(1, MAX_EXAMPLES)).accepts(n):
+        raise _refusal("n", rule.expected, n)
+    return int(n or EXAMPLES)
 
 
 def folded(name: str) -> str:

@@ -3,6 +3,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pytest
 from matplotlib.image import imread
 
@@ -40,3 +41,14 @@ def test_flights_are_all_written_and_those_that_flew_are_labelled(tmp_path):
             "SELECT DISTINCT mode(cluster_id) FROM kinds WHERE dest IN ('BOS', 'MIA', 'LAX') GROUP BY dest"
         )
         assert len(con.sql(usual).fetchall()) == 3
+
+
+def test_topics_are_named_and_shown_by_their_own_texts(con):
+    """With stand-ins for the embeddings, since the model is a download."""
+    example, words = runpy.run_path(str(EXAMPLES / "topics.py")), ("turtle", "header", "logger")
+    texts = [text for text in example["docstrings"]() if sum(word in text for word in words) == 1]
+    vectors = np.array([[word in text for word in words] for text in texts], float)
+    topics = example["find_topics"](con, texts, np.random.default_rng(0).normal(vectors, 0.02))
+    assert sorted(topic.split(", ")[0] for topic, _, _ in topics) == sorted(words)
+    for topic, _, examples in topics:
+        assert [topic.split(", ")[0] in text for text in examples] == [True] * 3

@@ -10,6 +10,7 @@ from dbcluster.db.types import carried_as
 from dbcluster.features.rows import finite_rows
 from dbcluster.ingest.schema import Column
 from dbcluster.model.stored import StoredModel
+from dbcluster.pipeline.examples import ExampleMatcher
 from dbcluster.pipeline.label import TableLabeller, as_arrow
 from dbcluster.shortcuts import RAW_KINDS, gather
 
@@ -55,3 +56,13 @@ class ChunkLabeller(TableLabeller):
         if not_finite := assign(labels, scores):
             finite_rows(matrix[:count], self._reader.declared)
         return as_arrow(labels, scores if self._scores else None, not_finite)
+
+
+class ChunkMatcher:
+    """Serves cluster_examples as a ChunkLabeller serves birch_predict."""
+
+    def __init__(self, matcher: ExampleMatcher, wide: bool) -> None:
+        self._matcher, self.wide, self.bytes_needed = matcher, wide, matcher.bytes_held
+
+    def answer(self, chunk: pa.StructArray, buffers: Sequence[pa.Buffer]) -> pa.Array:
+        return self._matcher.matches(chunk)

@@ -21,8 +21,8 @@ from dbcluster.db.binding import (
     WITH_TEXT_ALWAYS,
     Cargo,
 )
-from dbcluster.db.chunks import ChunkLabeller
-from dbcluster.db.macros import Labelled, Signature, Table
+from dbcluster.db.chunks import ChunkLabeller, ChunkMatcher
+from dbcluster.db.macros import RANK, Examples, Labelled, Signature, Table
 from dbcluster.errors import ClusterError, Option
 from dbcluster.ingest.scan import Scan
 from dbcluster.ingest.schema import Column
@@ -30,15 +30,18 @@ from dbcluster.ingest.selection import OUTPUTS, Selection, select_for
 from dbcluster.ingest.text import TextProbe
 from dbcluster.model import inspection
 from dbcluster.model.serialise import from_rows, to_rows
-from dbcluster.model.shapes import MERGE, METRIC, MODEL, PROFILE, SSE, SUMMARY, Result
+from dbcluster.model.shapes import EXPLANATION, MERGE, METRIC, MODEL, PROFILE, SSE, SUMMARY, Result
 from dbcluster.model.stored import StoredModel
-from dbcluster.options import Options, Roles, folded, listed
+from dbcluster.options import Options, Roles, example_count, folded, listed
 from dbcluster.pipeline.assess import TableAssessment
+from dbcluster.pipeline.examples import ExampleMatcher
+from dbcluster.pipeline.explanation import TableExplanation
 from dbcluster.pipeline.fit import Fit, merge_models
 from dbcluster.pipeline.global_step import cluster_digest
+from dbcluster.pipeline.sampling import SamplingScan
 
 Taker = Callable[[pa.StructArray], bool | None]
-Outcome = Result | ChunkLabeller | None
+Outcome = Result | ChunkLabeller | ChunkMatcher | None
 Steps = Generator[Taker, None, Outcome]
 
 
@@ -57,6 +60,8 @@ FUNCTIONS: dict[str, tuple[Function, Signature]] = {}
 
 _FIT = [*Options.names()[:2], "features", *Options.names()[2:], "weight", "group_by"]
 _ASSESS = ["label", "truth", "features", *Options.names("space"), "weight", "group_by"]
+_EXPLAIN = ["describe", "label", "features", "weight", "group_by"]
+_EXAMPLES = ["n", "label", "features", *Options.names("space"), "weight", "group_by"]
 _ONE_PASS = FEATURES, WITH_TEXT  # see `_one_pass`
 _REVISED = Table("models", MODEL, "models")
 
@@ -158,6 +163,33 @@ def cluster_profile(call: Call) -> Steps:
     """A row for each cluster of a labelled table."""
     _refuse_keys_named(["cluster_id", *PROFILE.names], call.roles)
     return (yield from _assess(call)).profiles()
+
+
+@_function(
+    ("source",), _EXPLAIN, (TEXT, *_ONE_PASS, *_ONE_PASS), Table("explanations", EXPLANATION, "clusters")
+)
+def cluster_explain(call: Call) -> Steps:
+    """A name, a short rule and the distributions of each cluster of a labelled table."""
+    _refuse_keys_named(["cluster_id", *EXPLANATION.names], call.roles)
+    selection = yield from _select(call)
+    explanation = TableExplanation(selection, carried=call.carried(_cargo_for(selection)))
+    for _ in range(2):
+        yield from _one_pass(explanation)
+        explanation.end_scan()
+    return explanation.explanations()
+
+
+@_function(("source",), _EXAMPLES, (TEXT, FEATURES, WITH_TEXT_ALWAYS), Examples(FEATURES, WITH_TEXT))
+def cluster_examples(call: Call) -> Steps:
+    """Rows of each cluster of a labelled table: the most typical, and then varied ones."""
+    _refuse_outputs(call.columns, [RANK])
+    count, options = example_count(call.options.pop("n")), Options.given(**call.options)
+    selection = yield from _select(call)
+    cargo = _cargo_for(selection)
+    scan = SamplingScan(selection, carried=call.carried(cargo))
+    yield from _one_pass(scan)
+    scan.end_scan()
+    return ChunkMatcher(ExampleMatcher(scan, options, count, call.carried(cargo)), wide=cargo is WITH_TEXT)
 
 
 def _fit(call: Call) -> Generator[Taker, None, Fit]:

@@ -14,9 +14,10 @@ from dataclasses import dataclass, fields
 import pyarrow as pa
 
 from dbcluster.db.binding import MODELS, NAMED, RUN, RUN_FIELD, Cargo
-from dbcluster.options import Options, Roles
+from dbcluster.options import Roles
 
 UDF = "__dbcluster_py_"  # how the names of the UDFs start
+RANK = "example_rank"
 
 # A step answers with a message rather than raising it, so that error() shows it without a Python traceback.
 _CHECKED = "SELECT CASE WHEN step.error IS NULL THEN step.run ELSE error(step.error) END AS run"
@@ -34,6 +35,14 @@ class Labelled:
 
 
 @dataclass(frozen=True)
+class Examples:
+    """Of the source's rows, the best match to each example. The cargoes are as in Labelled."""
+
+    narrow: Cargo
+    wide: Cargo
+
+
+@dataclass(frozen=True)
 class Table:
     """Rows that Python makes, after the `tags` that `binding.tag_structure` gives their types."""
 
@@ -45,18 +54,19 @@ class Table:
 @dataclass(frozen=True)
 class Signature:
     tables: tuple[str, ...]  # the positional parameters: "source", "model" or "models"
-    options: Sequence[str]  # fields of Options and Roles
+    options: Sequence[str]  # fields of Options and Roles, and parameters of its own
     scans: tuple[Cargo, ...]  # MODELS scans the model, and the others the source
-    returns: Labelled | Table
+    returns: Labelled | Examples | Table
     default: str = "NULL"
 
 
 def macro(name: str, signature: Signature, comment: str) -> str:
     tables, returns = signature.tables, signature.returns
     model = next((table for table in tables if table != "source"), "")
-    roles = _struct([role.name for role in fields(Roles) if role.name in signature.options])
+    role_names = [role.name for role in fields(Roles)]
+    roles = _struct([role for role in role_names if role in signature.options])
     roles = f"to_json({roles})::VARCHAR" if roles else _NO_ROLES
-    options = _struct([option for option in Options.names() if option in signature.options]) or "NULL"
+    options = _struct([option for option in signature.options if option not in role_names]) or "NULL"
 
     tags = returns.tags if isinstance(returns, Table) else None
     steps = {}
@@ -76,9 +86,11 @@ def macro(name: str, signature: Signature, comment: str) -> str:
     done = f"__dbcluster_{len(signature.scans)}"
     if isinstance(returns, Table):
         result = _table(done, returns, "__dbcluster_model" if model else "__dbcluster_source")
+    elif isinstance(returns, Examples):
+        result = _examples(done, returns, roles)
     else:
         result = _labelled(done, returns, roles)
-    parameters = ", ".join([*tables, *(f"{option} := {signature.default}" for option in signature.options)])
+    parameters = ", ".join([*tables, *(f'"{each}" := {signature.default}' for each in signature.options)])
     ctes = ",\n".join(f"__dbcluster_{step} AS MATERIALIZED ({query})" for step, query in steps.items())
     return f"""
         CREATE OR REPLACE TEMP MACRO {name}({parameters}) AS TABLE WITH {ctes} {result};
@@ -105,17 +117,37 @@ def _scan(before: str, table: str, cargo: Cargo, roles: str) -> str:
 
 
 def _labelled(done: str, returns: Labelled, roles: str) -> str:
-    outputs, narrow, wide = returns.outputs, returns.narrow, returns.wide
-    udf = f"{UDF}label" if len(outputs) == 1 else f"{UDF}score"
+    outputs = returns.outputs
+    rows = _answered(done, f"{UDF}label" if len(outputs) == 1 else f"{UDF}score", returns, roles)
+    added = ", ".join(f"__dbcluster_answer{f'.{name}' * (len(outputs) > 1)} AS {name}" for name in outputs)
+    # A source's own cluster_id is left out, so that reading the name always meets the error about it.
+    return f"SELECT {_source_columns(outputs)}, {added} FROM ({rows})"
+
+
+def _examples(done: str, returns: Examples, roles: str) -> str:
+    """Of rows with equal features, the hash picks the same one on any number of threads."""
+    matches = f"""SELECT struct_pack(*{_source_columns([RANK])}) AS source_row, __dbcluster_answer AS m
+        FROM ({_answered(done, f"{UDF}match", returns, roles)}) WHERE __dbcluster_answer IS NOT NULL"""
+    return f"""SELECT unnest(best.source_row), best.rank AS {RANK} FROM (
+        SELECT m.cluster, m.{RANK} AS rank,
+            arg_min(source_row, (m.distance, hash(source_row))) AS source_row
+        FROM ({matches}) GROUP BY ALL) AS best
+        ORDER BY best.cluster, best.rank"""
+
+
+def _answered(done: str, udf: str, returns: Labelled | Examples, roles: str) -> str:
+    """The source, with the UDF's answer for each row."""
+    narrow, wide = returns.narrow, returns.wide
     rows = _packed(
         f"SELECT (SELECT run FROM {done}) AS {RUN}, * FROM query_table(source)", [narrow, wide], roles
     )
     answer = f"""CASE WHEN typeof({_name(wide)}_type) <> {_NOTHING} AND {RUN} < 0
         THEN {udf}({_chunk(wide)}) ELSE {udf}({_chunk(narrow)}) END"""
-    added = ", ".join(f"__dbcluster_answer{f'.{name}' * (len(outputs) > 1)} AS {name}" for name in outputs)
-    # A source's own cluster_id is left out, so that reading the name always meets the error about it.
-    kept = f"(?is)^{_none_of([f'{RUN}*', *outputs])}$"
-    return f"SELECT COLUMNS('{kept}'), {added} FROM (SELECT *, {answer} AS __dbcluster_answer FROM ({rows}))"
+    return f"SELECT *, {answer} AS __dbcluster_answer FROM ({rows})"
+
+
+def _source_columns(but: Sequence[str]) -> str:
+    return f"COLUMNS('(?is)^{_none_of([f'{RUN}*', *but])}$')"
 
 
 def _table(done: str, returns: Table, schema: str) -> str:
@@ -174,7 +206,7 @@ def _name(cargo: Cargo) -> str:
 
 
 def _struct(parameters: Sequence[str]) -> str:
-    return "{" + ", ".join(f"'{name}': {name}" for name in parameters) + "}" if parameters else ""
+    return "{" + ", ".join(f"'{name}': \"{name}\"" for name in parameters) + "}" if parameters else ""
 
 
 def _none_of(words: Sequence[str]) -> str:

@@ -14,7 +14,7 @@ from dbcluster.db import binding, runs, udfs
 from dbcluster.db.functions import FUNCTIONS
 from dbcluster.db.macros import UDF, Table, macro
 from dbcluster.db.types import sql_type
-from dbcluster.model.shapes import SCORED
+from dbcluster.model.shapes import MATCH, SCORED
 
 _VISIBLE = f"FROM duckdb_functions() WHERE function_name = '{UDF}feed'"
 _STEP = "STRUCT(run BIGINT, error VARCHAR)"
@@ -93,6 +93,7 @@ def _create_udfs(connection: duckdb.DuckDBPyConnection, prefix: str) -> None:
     create("advance", udfs.advance, ["BIGINT", "BIGINT"], _STEP, arrow=False)
     create("label", udfs.label, None, "INTEGER", arrow=True, pure=True)
     create("score", udfs.label, None, sql_type(SCORED), arrow=True, pure=True)
+    create("match", udfs.label, None, sql_type(MATCH), arrow=True)
     results = (signature.returns for _, signature in FUNCTIONS.values())
     for name, shape in {each.name: each.shape for each in results if isinstance(each, Table)}.items():
         create(

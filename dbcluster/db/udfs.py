@@ -12,7 +12,7 @@ import pyarrow as pa
 from dbcluster.arrow import in_lists
 from dbcluster.db import runs
 from dbcluster.db.binding import MODELS, columns_of, roles_of
-from dbcluster.db.chunks import CHUNK, ChunkLabeller
+from dbcluster.db.chunks import CHUNK, ChunkLabeller, ChunkMatcher
 from dbcluster.db.functions import FUNCTIONS, Call, Outcome, Taker
 from dbcluster.db.types import as_literals
 from dbcluster.errors import ClusterError
@@ -59,7 +59,7 @@ class Run:
 
     @property
     def bytes_needed(self) -> int:
-        return self.outcome.bytes_needed if isinstance(self.outcome, ChunkLabeller) else 0
+        return self.outcome.bytes_needed if isinstance(self.outcome, ChunkLabeller | ChunkMatcher) else 0
 
     def feed(self, chunk: pa.StructArray, buffers: Sequence[pa.Buffer]) -> pa.Table:
         """Answers whether the scan may stop. An error waits for `advance`, which can report it cleanly."""
@@ -74,7 +74,7 @@ class Run:
         return answers if len(chunk) == CHUNK else answers.slice(0, len(chunk))
 
     def label(self, chunk: pa.StructArray, buffers: Sequence[pa.Buffer]) -> pa.Table:
-        if not isinstance(self.outcome, ChunkLabeller):
+        if not isinstance(self.outcome, ChunkLabeller | ChunkMatcher):
             raise ClusterError(_UNSTABLE)
         return pa.Table.from_arrays([self.outcome.answer(chunk, buffers)], _ANSWER)
 
@@ -112,7 +112,7 @@ def advance(number: int, after: int) -> dict[str, Any]:
     except ClusterError as error:
         runs.drop(number)
         return {"run": None, "error": str(error)}
-    wide = isinstance(run.outcome, ChunkLabeller) and run.outcome.wide
+    wide = isinstance(run.outcome, ChunkLabeller | ChunkMatcher) and run.outcome.wide
     return {"run": -number if wide else number, "error": None}
 
 

@@ -32,11 +32,12 @@ class Selection:
     group_by: tuple[Column, ...] = ()
     label: Column | None = None
     truth: Column | None = None
+    described: tuple[Column, ...] = ()
 
     @property
     def columns(self) -> tuple[Column, ...]:
         """Every column that has a part, once."""
-        parts = (*self.features, self.weight, *self.group_by, self.label, self.truth)
+        parts = (*self.features, self.weight, *self.group_by, self.label, self.truth, *self.described)
         return tuple(dict.fromkeys(column for column in parts if column))
 
     def places(self, carried: Sequence[Column] | None = None) -> dict[str, int]:
@@ -73,7 +74,10 @@ def select(columns: Sequence[Column], roles: Roles, numeric_text: Collection[Col
         raise ClusterError(
             f'The feature "{odd[0].name}" is {odd[0].type}. Cast it to a number, a list of numbers or text.'
         )
-    return Selection(features, roles.features is None, weight, group_by, label, truth)
+    described = tuple(each for name in roles.describe if (each := named(name, "describe")) not in features)
+    if odd := [column for column in described if column.is_vector]:
+        raise ClusterError(Option("describe"), f' names "{odd[0].name}", which is a vector. Leave it out.')
+    return Selection(features, roles.features is None, weight, group_by, label, truth, described)
 
 
 def select_for(

@@ -66,6 +66,16 @@ PROFILE = _record(
     distinguishing=pa.list_(_record(feature=_TEXT, contrast=_REAL)),
     common_values=pa.list_(_record(feature=_TEXT, value=_TEXT, share=_REAL)),
 )
+EXPLANATION = _record(
+    size=_REAL,
+    name=_TEXT,
+    rule=_TEXT,
+    precision=_REAL,
+    recall=_REAL,
+    quartiles=pa.list_(_record(feature=_TEXT, q1=_REAL, median=_REAL, q3=_REAL)),
+    common_values=PROFILE["common_values"].type,
+)
+MATCH = _record(cluster=_INT, example_rank=_INT, distance=_REAL)  # of a row to one of its cluster's examples
 
 
 @dataclass(frozen=True)

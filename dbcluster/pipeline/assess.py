@@ -91,7 +91,7 @@ class TableAssessment(Scan):
                 self._labels.values[group.clusters.values[each.cluster]]: each
                 for each in group.assessment.profile()
             }
-            for label in sorted(by_label, key=_natural):
+            for label in sorted(by_label, key=natural_order):
                 tags = self.tags[key] | {"cluster_id": self._label_values[label]}
                 runs.append((tags, [self._described(by_label[label], group.space)]))
         return Result.of_records(PROFILE, runs)
@@ -200,7 +200,7 @@ class _Group:
             self.left_out.update(noise_rows=noise, unlabelled_rows=unlabelled, skipped_rows=skipped)
 
 
-def _natural(label: str | None) -> tuple[float, str]:
+def natural_order(label: str | None) -> tuple[float, str]:
     """Sorts numbers by their value, and then words."""
     text = label or ""
     return (float(text) if re.fullmatch(r"-?\d+(\.\d+)?", text) else np.inf), text

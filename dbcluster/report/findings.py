@@ -1,34 +1,27 @@
-"""Reads what a report shows from a batch job's outputs, in time that does not grow with the rows."""
+"""Reads what a report shows from a batch job's outputs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Any
 
 import duckdb
-import numpy as np
 import pyarrow as pa
 
-from dbcluster.arrays import Bools, Floats, Ints
-from dbcluster.arrow import plain
 from dbcluster.db.names import identifier
 from dbcluster.db.types import carried_as, sql_column, sql_type
 from dbcluster.errors import ClusterError
-from dbcluster.features.rows import to_points
-from dbcluster.ingest.reader import RowReader
-from dbcluster.ingest.selection import Selection, select_for
-from dbcluster.labelling.labeller import UNLABELLED, Labeller
+from dbcluster.ingest.selection import OUTPUTS, Selection, select_for
 from dbcluster.model import Model
 from dbcluster.model.serialise import check_table, from_rows
 from dbcluster.model.shapes import METRIC, PROFILE
 from dbcluster.model.stored import Key
 from dbcluster.options import folded
+from dbcluster.report.sample import Cloud, Record, Sample, study
 
 DETAILED_GROUPS = 6
-SCANNED_VALUES = 50_000_000  # a sample takes a scan, so larger tables are drawn from the model
-SAMPLE_ROWS, SAMPLE_VALUES = 20_000, 2_000_000
-
-Record = dict[str, Any]
+LISTED = 200  # clusters, or groups
+SAMPLE_ROWS, SAMPLE_VALUES = 50_000, 2_000_000
+SHOWN_COLUMNS = 6  # of the features in an example, and as many of the other columns
 
 
 @dataclass(frozen=True)
@@ -43,30 +36,19 @@ class Outputs:
 
 
 @dataclass(frozen=True)
-class Cloud:
-    """The points to draw, in the dimensions and original units of the model."""
-
-    points: Floats
-    labels: Ints
-    weights: Floats | None = None  # only summaries have them
-
-    def __getitem__(self, chosen: Bools) -> "Cloud":
-        return Cloud(
-            self.points[chosen], self.labels[chosen], None if self.weights is None else self.weights[chosen]
-        )
-
-    @property
-    def shares(self) -> Floats:
-        weights = np.ones(len(self.points)) if self.weights is None else self.weights
-        return weights / weights.sum()
-
-
-@dataclass(frozen=True)
 class Detail:
     model: Model
     clusters: list[Record]  # rows of cluster_profile, largest first
-    cloud: Cloud
     weighted: bool  # whether sizes are sums of a weight column
+    sample: Sample | None = None
+    shown: Sequence[str] = ()  # the columns of the examples
+
+    @property
+    def cloud(self) -> Cloud:
+        if self.sample:
+            return self.sample.cloud
+        summaries = self.model.digest.summaries
+        return Cloud(summaries.mean, self.model.clustering.labels, summaries.weight)
 
 
 @dataclass(eq=False)
@@ -122,9 +104,8 @@ class _Reader:
     def findings(self) -> Findings:
         groups = self._groups()
         detailed = [group for group in groups if group.n_clusters or not self._group_by][:DETAILED_GROUPS]
-        scanned_rows = len(detailed) * sum(group.rows for group in groups)
         for group in detailed:
-            group.detail = self._detail(group, scanned_rows)
+            group.detail = self._detail(group)
         columns = chain.from_iterable(self._columns.values())
         dates = [folded(each.name) for each in columns if each.type.startswith(("DATE", "TIMESTAMP"))]
         return Findings(self._group_by, groups, frozenset(dates))
@@ -141,7 +122,7 @@ class _Reader:
             group.n_clusters = counts.get(key, 0)
         return sorted(groups.values(), key=lambda group: -group.rows)
 
-    def _detail(self, group: Group, scanned_rows: int) -> Detail | None:
+    def _detail(self, group: Group) -> Detail | None:
         stored = from_rows(self._table(f"FROM {self._outputs.model} WHERE {self._in_group}", group.key))
         if not stored or not stored[0].model.digest.n_rows:
             return None
@@ -154,25 +135,30 @@ class _Reader:
         numeric = [feature.name for feature in model.digest.space.features if feature.width]
         if len(clusters) and [*map(folded, clusters["features"][0].as_py())] != [*map(folded, numeric)]:
             raise ClusterError("The clusters were profiled on other features than the model's. Label anew.")
-        summaries = model.digest.summaries
-        cloud = Cloud(summaries.mean, model.clustering.labels, summaries.weight)
-        if scanned_rows * summaries.dimensions <= SCANNED_VALUES:
-            for rows, columns in self._columns.items():
-                try:
-                    selection = select_for(stored, columns)
-                except ClusterError:
-                    continue  # the features were not kept beside the label
-                cloud = self._sample(rows, selection, model, group.key) or cloud
-                break
-        return Detail(model, clusters.to_pylist(), cloud, bool(stored[0].weight))
+        detail = Detail(model, clusters.to_pylist(), bool(stored[0].weight))
+        for rows, columns in self._columns.items():
+            weight = next(
+                (each.name for each in columns if folded(each.name) == folded(stored[0].weight or "")), None
+            )
+            try:
+                selection = replace(select_for(stored, columns, weight), group_by=())
+            except ClusterError:
+                continue  # the features were not kept beside the label
+            return self._with_sample(detail, rows, selection, group.key)
+        return detail
 
-    def _sample(self, rows: str, selection: Selection, model: Model, key: Key) -> Cloud | None:
-        """Labelled anew by the model, since a source has no labels."""
-        space = model.digest.space
-        size = min(max(SAMPLE_VALUES // len(space.scale), 1000), SAMPLE_ROWS)
+    def _with_sample(self, detail: Detail, rows: str, selection: Selection, key: Key) -> Detail:
+        size = min(max(SAMPLE_VALUES // len(detail.model.digest.space.scale), 1000), SAMPLE_ROWS)
+        # Examples show no column that the job was told to leave out, other than features.
+        kept = {folded(each.name) for each in self._columns[self._outputs.rows]}
+        kept -= {*OUTPUTS, *map(folded, self._group_by)}
+        plain = [each for each in self._columns[rows] if each.is_plain]
+        features = [each for each in plain if each in selection.features][:SHOWN_COLUMNS]
+        others = [each for each in plain if each not in selection.features and folded(each.name) in kept]
+        shown = [each for each in plain if each in (*features, *others[:SHOWN_COLUMNS])]
+        types = {each.name: carried_as(each) for each in (*shown, *selection.columns)}
         values = ", ".join(
-            f"{identifier(each.name)}::{carried_as(each)} AS {identifier(each.name)}"
-            for each in selection.features
+            f"{identifier(name)}::{kind} AS {identifier(name)}" for name, kind in types.items()
         )
         table = self._table(
             f"FROM (SELECT {values} FROM {rows} WHERE {self._in_group}) "
@@ -180,14 +166,12 @@ class _Reader:
             key,
         )
         if not len(table):
-            return None
-        reader = RowReader(selection, space.features, space.categories, frozen=True, from_model=True)
-        sample = reader.read({name: plain(table[name].combine_chunks()) for name in table.column_names})
-        categories = reader.vocabulary.values  # the model's, and then those that stand for unseen ones
-        labels = Labeller([model], categories, expected_rows=len(sample)).labels(sample)
-        points = to_points(sample, space.metric, len(categories))[:, : len(space.scale)]
-        cloud = Cloud(np.asarray(points, np.float64), labels)[labels != UNLABELLED]
-        return cloud if len(cloud.labels) else None
+            return detail
+        names, listed = (
+            [each.name for each in shown],
+            [each["cluster_id"] for each in detail.clusters[:LISTED]],
+        )
+        return replace(detail, sample=study(table, selection, detail.model, names, listed), shown=names)
 
     def _table(self, query: str, parameters: Key = ()) -> pa.Table:
         return self._con.sql(query, params=parameters).to_arrow_table()

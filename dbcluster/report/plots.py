@@ -21,15 +21,16 @@ from dbcluster.clustering import NOISE
 from dbcluster.clustering.dendrogram import sse_curve
 from dbcluster.model import Model
 from dbcluster.options import folded
-from dbcluster.report.findings import Cloud, Record
+from dbcluster.report.findings import LISTED
 from dbcluster.report.projection import View
+from dbcluster.report.sample import Cloud, Record
 from dbcluster.report.style import FAINT, INK, RULE, colour, moment
 from dbcluster.report.tree import top_branches
 
-NAMED_CLUSTERS = 64  # more ids than this cannot be read in a picture
+MOST_IDS = 64  # more cannot be read in a picture
 MOST_LEAVES = 160
 BINS = 100
-LONGEST_AXIS_NAME = 70
+LETTERS_AN_INCH = 14
 
 _STYLE = {
     "text.parse_math": False,  # a column may be named "$ spent"
@@ -64,13 +65,18 @@ def clusters(axes: Axes, view: View, dates: Collection[str]) -> None:
         _histogram(axes, view.cloud)
     else:
         _scatter(axes, view.cloud, view.one_unit)
-    for axis, name, values in zip((axes.xaxis, axes.yaxis), view.axes, view.cloud.points.T, strict=False):
-        axis.set_label_text(_printable(name))
+    room = np.array(axes.figure.bbox.size) / axes.figure.dpi - 0.4
+    for axis, name, values, inches in zip(
+        (axes.xaxis, axes.yaxis), view.axes, view.cloud.points.T, room, strict=False
+    ):
+        axis.set_label_text(_printable(name, int(LETTERS_AN_INCH * inches)))
         if view.explained is not None:
             axis.set_ticks([])
         elif folded(name) in dates:
             axis.set_major_locator(MaxNLocator(5))
             axis.set_major_formatter(partial(_date_tick, values.std()))
+    if len(view.axes) > 1:
+        _write_ids(axes, view.cloud)
 
 
 def sizes(axes: Axes, profiles: Sequence[Record], unit: str) -> None:
@@ -101,12 +107,11 @@ def dendrogram(axes: Axes, model: Model) -> None:
         (cluster, [leaf.place for leaf in run]) for cluster, run in groupby(leaves, lambda leaf: leaf.cluster)
     ]
     named = [(cluster, places) for cluster, places in runs if cluster not in (None, NOISE)]
-    if len(named) > NAMED_CLUSTERS:
+    crowded = len(named) > 3.7 * _inches(axes)
+    if len(named) > min(MOST_IDS, 10 * _inches(axes)):
         named = []
     axes.set_xticks([np.mean(places) for _, places in named], [str(cluster) for cluster, _ in named])
-    axes.tick_params(
-        "x", length=0, labelsize=9 if len(named) < 25 else 6.5, rotation=0 if len(named) < 25 else 90
-    )
+    axes.tick_params("x", length=0, labelsize=6.5 if crowded else 9, rotation=90 if crowded else 0)
     axes.set(xlim=(-1, len(leaves)), ylim=(0, 1.04 * branches[-1].height or 1), ylabel="merge height")
 
 
@@ -130,9 +135,10 @@ def elbow(axes: Axes, model: Model) -> None:
 def _scatter(axes: Axes, cloud: Cloud, one_unit: bool) -> None:
     points, labels = cloud.points, cloud.labels
     area = np.clip(50_000 / len(points), 3.5, 30) * np.sqrt(cloud.shares * len(points)).clip(0.5, 6)
+    area *= (_inches(axes) / 6.6) ** 1.5
     order = np.random.default_rng(0).permutation(len(points))  # so that no cluster covers the others
     order = order[np.argsort(labels[order] != NOISE, kind="stable")]
-    present, place, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    present, place = np.unique(labels, return_inverse=True)
     colours = to_rgba_array([colour(cluster) for cluster in present])[place]
     axes.scatter(
         points[order, 0],
@@ -143,29 +149,43 @@ def _scatter(axes: Axes, cloud: Cloud, one_unit: bool) -> None:
         linewidths=0,
         rasterized=True,
     )
-    width, height = extent = np.ptp(points, axis=0)
+    width, height = np.ptp(points, axis=0)
     if one_unit and height / 2 < width < 4 * height:  # true shapes, unless they would leave most room empty
         axes.set_aspect("equal", "datalim")
-    for cluster in present[np.argsort(-counts)[:NAMED_CLUSTERS]]:
-        if cluster != NOISE:
-            _name(axes, cluster, points[labels == cluster], np.where(extent, extent, 1), len(present))
 
 
-def _name(axes: Axes, cluster: int, members: Floats, extent: Floats, clusters: int) -> None:
-    """Write the id on the cluster, or beside one that it would hide. The middle of a ring is not on it."""
+def _write_ids(axes: Axes, cloud: Cloud) -> None:
+    """On the largest clusters first, and only where no earlier id is in the way."""
+    assert isinstance(axes.figure, Figure)
+    axes.figure.draw_without_rendering()  # settles the layout, and so where a point is on the page
+    on_page = axes.transData.transform(cloud.points) * 72 / axes.figure.dpi  # in typographic points
+    present, counts = np.unique(cloud.labels[cloud.labels != NOISE], return_counts=True)
+    size, taken = 9 if len(present) < 20 else 7, np.empty((0, 2))
+    room = size * np.array([0.6 * len(str(present.max(initial=0))) + 0.8, 1.6])
+    for cluster in present[np.argsort(-counts, kind="stable")[:LISTED]]:
+        members = on_page[cloud.labels == cluster]
+        place, beside = _place_of_id(members, size)
+        if len(taken) == MOST_IDS:
+            break
+        if (np.abs(taken - place) < room).all(axis=1).any():
+            continue
+        taken = np.vstack([taken, place])
+        axes.annotate(
+            str(cluster), tuple(axes.transData.inverted().transform(place * axes.figure.dpi / 72)),
+            ha="center", va="center_baseline", size=size, weight="bold", in_layout=False,
+            annotation_clip=False, color=to_rgba_array(colour(cluster))[0] * (0.7, 0.7, 0.7, 1),
+            bbox=None if beside else {"boxstyle": "round,pad=0.25", "fc": "#ffffffdd", "ec": "none"},
+        )  # fmt: skip
+
+
+def _place_of_id(members: Floats, size: float) -> tuple[Floats, bool]:
+    """On the cluster's points, which the middle of a ring is not. Or beside a cluster that it would hide."""
     middle = np.median(members, axis=0)
-    distances = np.hypot(*((members - middle) / extent).T)
-    if small := np.median(distances) < 0.025:
-        place = middle
-    else:
-        nearest = np.argsort(np.hypot(*((members - members[distances.argmin()]) / extent).T))
-        place = members[nearest[: 1 + len(members) // 8]].mean(axis=0)
-    axes.annotate(
-        str(cluster), tuple(place), (9, 7) if small else (0, 0), textcoords="offset points",
-        ha="center", va="center_baseline", size=9 if clusters < 20 else 7, weight="bold",
-        color=to_rgba_array(colour(cluster))[0] * (0.7, 0.7, 0.7, 1),
-        bbox=None if small else {"boxstyle": "round,pad=0.25", "fc": "#ffffffdd", "ec": "none"},
-    )  # fmt: skip
+    distances = np.hypot(*(members - middle).T)
+    if np.median(distances) < size / 2:
+        return middle + size, True
+    nearest = np.argsort(np.hypot(*(members - members[distances.argmin()]).T))
+    return members[nearest[: 1 + len(members) // 8]].mean(axis=0), False
 
 
 def _histogram(axes: Axes, cloud: Cloud) -> None:
@@ -191,11 +211,15 @@ def _bars(axes: Axes, profiles: Sequence[Record], column: str) -> None:
     axes.set(xlabel="cluster", xlim=(-margin, len(ids) - 1 + margin))
 
 
+def _inches(axes: Axes) -> float:
+    return float(axes.figure.bbox.width / axes.figure.dpi)
+
+
 def _date_tick(spread: float, seconds: float, _place: int) -> str:
     return moment(seconds, spread)
 
 
-def _printable(name: str) -> str:
+def _printable(name: str, longest: int) -> str:
     """SVG cannot hold control characters."""
     name = "".join(character if character.isprintable() else " " for character in name)
-    return name if len(name) <= LONGEST_AXIS_NAME else name[: LONGEST_AXIS_NAME - 1] + "…"
+    return name if len(name) <= longest else name[: longest - 1] + "…"

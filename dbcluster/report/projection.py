@@ -6,7 +6,7 @@ import numpy as np
 
 from dbcluster.arrays import Floats
 from dbcluster.features.space import Space
-from dbcluster.report.findings import Cloud
+from dbcluster.report.sample import Cloud
 
 JITTER = 0.02  # of the spread: rows that differ only in categories would hide each other
 TAIL, FENCE = 0.005, 3  # a point this many ranges beyond the tails would shrink all others to a dot

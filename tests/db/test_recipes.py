@@ -41,5 +41,14 @@ def test_update_nightly(con):
     assert value(con, "SELECT n_rows FROM trip_model") == 6000
 
 
+def test_name_topics(con):
+    topics = [set(topic["topic"].split(", ")) for topic in run(con, "name_topics")]
+    assert sorted(map(sorted, topics)) == [
+        ["charged", "invoice", "refund"],
+        ["courier", "late", "parcel"],
+        ["locked", "login", "password"],
+    ]
+
+
 def test_every_recipe_has_a_test():
     assert all(f"test_{path.stem}" in globals() for path in RECIPES.glob("*.sql"))

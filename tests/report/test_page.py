@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from scipy.cluster import hierarchy
 from sklearn.datasets import make_blobs
 from sklearn.decomposition import PCA
@@ -17,9 +18,10 @@ from sklearn.decomposition import PCA
 import dbcluster
 from dbcluster import BirchChameleon, ClusterError
 from dbcluster.features.space import Feature, Space
-from dbcluster.report import findings, require, style, write_report
-from dbcluster.report.findings import Cloud, Outputs, read_findings
-from dbcluster.report.projection import flat_view
+from dbcluster.report import findings, plots, require, style, write_report
+from dbcluster.report.findings import Outputs, read_findings
+from dbcluster.report.projection import View, flat_view
+from dbcluster.report.sample import Cloud
 from dbcluster.report.tree import top_branches
 
 OUTPUTS = {"rows": "out", "model": "out_model", "clusters": "out_clusters", "metrics": "out_metrics"}
@@ -63,7 +65,8 @@ class Page(HTMLParser):
             self._cell += data
 
     def column(self, table, name):
-        header, *rows = self.tables[table]
+        """Of the tables other than examples."""
+        header, *rows = [each for each in self.tables if each[0][0] != "Example"][table]
         return [row[header.index(name)] for row in rows]
 
 
@@ -101,6 +104,37 @@ def test_the_page_shows_the_jobs_figures_and_needs_no_other_file(con, report):
     stored = con.sql("SELECT value FROM out_metrics WHERE metric NOT LIKE '%_rows'").fetchnumpy()["value"]
     assert sorted(as_numbers(page.column(1, "Value"))) == pytest.approx(sorted(stored), rel=1e-3, abs=1e-3)
     assert all(page.column(1, "How to read it"))
+
+
+def test_the_page_shows_names_rules_quartiles_and_examples(con, report):
+    page = report(blobs(), n_clusters=3)
+    explained = con.sql("SELECT name, rule, quartiles[1].median FROM cluster_explain('out')").fetchall()
+    for name, rule, median in explained:
+        assert name in page.text
+        assert f"{rule} It finds 100% of the cluster" in page.text
+        assert style.measure(median, 20) in page.text
+    typical = con.sql("SELECT x, y, kind FROM cluster_examples('out', 1)").fetchall()
+    assert [table[1] for table in page.tables[:3]] == [
+        ["typical", f"{x:.6g}", f"{y:.6g}", kind] for x, y, kind in typical
+    ]
+
+
+def test_examples_show_no_column_that_the_job_left_out(con, report):
+    con.from_arrow(pa.table(blobs() | {"email": ["a@example.org"] * 600})).to_table("people")
+    page = report("people", source="people", keep=["kind"], n_clusters=3)
+    assert page.tables[0][0] == ["Example", "x", "y", "kind"]
+
+
+def test_ids_in_the_picture_do_not_overlap():
+    random = np.random.default_rng(0)
+    labels = np.arange(6000) % 150
+    cloud = Cloud(random.normal(size=(150, 2))[labels] + random.normal(0, 0.1, (6000, 2)), labels)
+    figure = Figure((3.6, 3.6), layout="constrained")
+    plots.clusters(axes := figure.add_subplot(), View(cloud, ["x", "y"], None, True, 0), ())
+    figure.draw_without_rendering()
+    boxes = [text.get_window_extent() for text in axes.texts]
+    assert len(boxes) > 20
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * len(boxes)
 
 
 def test_sixty_clusters_each_have_a_row_an_id_and_a_colour(report):
@@ -233,10 +267,6 @@ def test_the_picture_comes_from_the_rows_then_the_source_then_the_model(con, mon
         assert [label_at[x, y] for x, y in sample.points] == list(sample.labels)
         assert np.bincount(sample.labels) == pytest.approx([75, 50, 25], abs=15)
     assert cloud(**bare).weights.sum() == 600
-
-    monkeypatch.setattr(findings, "SCANNED_VALUES", 1000)
-    unreadable = "(FROM out WHERE error('a large table was scanned' || x))"
-    assert cloud(**OUTPUTS | {"rows": unreadable}).weights.sum() == 600
 
 
 @pytest.mark.parametrize("ending", ["parquet", "csv", "json"])
