@@ -6,8 +6,10 @@ from itertools import product
 from pathlib import Path
 from unittest.mock import patch
 
-from benchmarks.scoring import CHAMELEON_SETS, FOLDER_HELP, ari, cluster, count, print_table, public_sets
-from dbcluster.clustering import chameleon
+from benchmarks.scoring import ari, cluster, count, print_table, public_sets
+from benchmarks.sets import CHAMELEON_SETS, FOLDER_HELP
+from dbcluster.clustering import default
+from dbcluster.clustering.chameleon import published
 
 METHODS = ("shatovska", "karypis", "chameleon")
 GRAPHS = ("asymmetric", "symmetric")
@@ -22,8 +24,9 @@ def main() -> None:
 
     def row(method: str, graph: str, neighbors: int) -> list:
         # The kind of graph is no SQL option, so it is set on the method itself.
-        on_graph = partial(getattr(chameleon, method), mutual=graph == "symmetric")
-        with patch.object(chameleon, method, on_graph):
+        home = default if method == "chameleon" else published
+        on_graph = partial(getattr(home, method), mutual=graph == "symmetric")
+        with patch.object(home, method, on_graph):
             figures = [
                 ari(truth, cluster(points, n_clusters=count(truth), method=method, n_neighbors=neighbors))
                 for points, truth in sets.values()

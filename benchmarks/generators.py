@@ -84,6 +84,23 @@ def close_blobs(rng: Generator, rows: int) -> Table:
     return gaussians(rng, rows, count, rng.choice([2, 2, 3]), rng.uniform(4.5, 6))
 
 
+def overlapping_blobs(rng: Generator, rows: int) -> Table:
+    """Gaussians with only shallow valleys between them, half of the time stretched each its own way."""
+    count, dimensions = int(_log_uniform(rng, 2, min(20, rows / 50))), rng.choice([2, 2, 2, 3])
+    points, truth = gaussians(rng, rows, count, dimensions, rng.uniform(2.8, 3.8))
+    for cluster in range(count * rng.integers(2)):
+        own, turn = truth == cluster, _rotation(rng, dimensions, dimensions)
+        centre = points[own].mean(axis=0)
+        points[own] = centre + (points[own] - centre) * rng.uniform(0.4, 1.3, dimensions) @ turn
+    return points, truth
+
+
+def wide_overlap(rng: Generator, rows: int) -> Table:
+    """Overlapping Gaussians in 4 to 512 dimensions."""
+    count, dimensions = int(_log_uniform(rng, 2, min(20, rows / 150))), int(_log_uniform(rng, 4, 512))
+    return gaussians(rng, rows, count, dimensions, rng.uniform(3.2, 4.2) + np.log(dimensions) / 5)
+
+
 def wide_blobs(rng: Generator, rows: int) -> Table:
     """Gaussians in 8 to 128 dimensions."""
     count, dimensions = int(_log_uniform(rng, 2, min(40, rows / 60))), int(_log_uniform(rng, 8, 128))
@@ -133,6 +150,10 @@ def one_ring(rng: Generator, rows: int) -> Table:
     return _stack([_arc(rng, rows, 1, _log_uniform(rng, 0.001, 0.05))])
 
 
+def one_skewed_cloud(rng: Generator, rows: int) -> Table:
+    return _stack([rng.lognormal(0, rng.uniform(0.4, 0.9), (rows, rng.choice([2, 2, 3])))])
+
+
 def gaussians(rng: Generator, rows: int, count: int, dimensions: int, apart: float) -> Table:
     """Gaussians with deviations of 0.6 to 1, whose centres are at least `apart` from each other."""
     centres, side = np.zeros((1, dimensions)), apart / np.sqrt(dimensions)
@@ -172,15 +193,21 @@ SUITE: dict[Family, tuple[int, int]] = {
     embedded: (600, 200_000),
     sorted_with_outliers: (600, 1_000_000),
 }
+# No method can score 1 on these. Labelling by the true centres is the mark.
+OVERLAPPING: dict[Family, tuple[int, int]] = {
+    overlapping_blobs: (200, 100_000),
+    wide_overlap: (1000, 100_000),
+}
 SINGLE_CLUSTERS: dict[Family, tuple[int, int]] = dict.fromkeys(
-    (one_gaussian, one_box, one_ring), (300, 300_000)
+    (one_gaussian, one_box, one_ring, one_skewed_cloud), (100, 300_000)
 )
 
 
-def draw(family: Family, seed: int) -> Table:
+def draw(family: Family, seed: int, most_rows: int = 10**6) -> Table:
     """One table of the family, with a row count that is log-uniform over the family's range."""
     rng = np.random.default_rng([seed, *family.__name__.encode()])
-    points, truth = family(rng, int(_log_uniform(rng, *(SUITE | SINGLE_CLUSTERS)[family])))
+    fewest, most = (SUITE | OVERLAPPING | SINGLE_CLUSTERS)[family]
+    points, truth = family(rng, int(_log_uniform(rng, fewest, max(fewest, min(most, most_rows)))))
     order = slice(None) if family is sorted_with_outliers else rng.permutation(len(truth))
     return points[order], truth[order]
 

@@ -17,7 +17,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from benchmarks.generators import Table
-from benchmarks.scoring import FOLDER_HELP, ari, count, print_table, public_sets
+from benchmarks.scoring import ari, count, print_table, public_sets
+from benchmarks.sets import FOLDER_HELP
 from dbcluster.arrays import Floats
 
 CHAMELEON_MAX_ROWS = 20_000  # chameleon-cluster builds its graph on every row, in Python

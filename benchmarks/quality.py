@@ -11,10 +11,7 @@ from sklearn.datasets import load_digits
 from benchmarks import everyday, gallery, robustness
 from benchmarks.generators import SINGLE_CLUSTERS, SUITE, draw
 from benchmarks.scoring import (
-    CHAMELEON_SETS,
     FIRST_UNSEEN_SEED,
-    FOLDER_HELP,
-    NOISY_SETS,
     ari,
     cluster,
     count,
@@ -23,6 +20,7 @@ from benchmarks.scoring import (
     scores,
     summary_sizes,
 )
+from benchmarks.sets import CHAMELEON_SETS, FOLDER_HELP, NOISY_SETS
 from dbcluster.options import METHODS
 
 SUITE_SEEDS = range(FIRST_UNSEEN_SEED, FIRST_UNSEEN_SEED + 10)

@@ -8,7 +8,6 @@ from numpy.random import Generator
 
 from benchmarks.generators import Table, blobs, gaussians, moons, noisy_shapes, rings, stretched_blobs
 from benchmarks.scoring import (
-    CHAMELEON_SETS,
     FIRST_UNSEEN_SEED,
     print_table,
     public_sets,
@@ -16,6 +15,7 @@ from benchmarks.scoring import (
     shuffled,
     summary_sizes,
 )
+from benchmarks.sets import CHAMELEON_SETS
 from dbcluster.arrays import Floats, Ints
 from dbcluster.options import Options
 

@@ -8,17 +8,14 @@ from typing import Any
 import duckdb
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from sklearn.metrics import adjusted_rand_score
 
 import dbcluster
 from benchmarks.generators import Table
+from benchmarks.sets import known_sets
 from dbcluster.arrays import Floats, Ints
 
 FIRST_UNSEEN_SEED = 9000  # lower seeds are for tuning, these only for reporting
-NOISY_SETS = ("chameleon_t4_8k", "chameleon_t5_8k", "chameleon_t7_10k", "chameleon_t8_8k")
-CHAMELEON_SETS = (*NOISY_SETS, "disk_4000n", "dense_disk_5000")
-FOLDER_HELP = "a folder of Parquet files with the columns x0..xN and truth"
 
 Source = Floats | pa.Table
 
@@ -48,21 +45,22 @@ def scores(source: Source, truth: Ints, **options: Any) -> Floats:
 
 
 def public_sets(folder: Path, names: Sequence[str] = ()) -> dict[str, Table]:
-    """The named sets of the folder, or all of them."""
-    sets = {}
-    for name in names or sorted(path.stem for path in folder.glob("*.parquet")):
-        table = pq.read_table(folder / f"{name}.parquet")
-        points = np.column_stack(table.drop_columns("truth").columns).astype(np.float64)
-        sets[name] = points, table["truth"].to_numpy()
-    if not sets:
-        raise SystemExit(f"{folder} holds no Parquet file. docs/quality.md says where the sets come from.")
-    return sets
+    """The named sets of the folder `data`, or all of them, as arrays."""
+    return {
+        each.name: (np.column_stack(each.rows.columns).astype(np.float64), each.truth)
+        for each in known_sets(folder, ("data",))
+        if each.name in names or not names
+    }
 
 
 def shuffled(table: Table, seed: int) -> Table:
     points, truth = table
     order = np.random.default_rng(seed).permutation(len(truth))
     return points[order], truth[order]
+
+
+def as_table(points: Floats) -> pa.Table:
+    return pa.table({f"x{i}": values for i, values in enumerate(points.T)})
 
 
 def as_vectors(points: Floats) -> pa.Table:
@@ -82,7 +80,7 @@ def print_table(title: str, header: Sequence[Any], rows: Iterable[Sequence[Any]]
 def _query(sql: str, source: Source, options: dict[str, Any]) -> np.ndarray:
     """The only column of a query, whose braces take the options."""
     if isinstance(source, np.ndarray):
-        source = pa.table({f"x{i}": values for i, values in enumerate(source.T)})
+        source = as_table(source)
     con = _connection().register("source", source)
     arguments = "".join(f", {name} := ${name}" for name in options)
     (column,) = con.execute(sql.format(arguments), options).fetchnumpy().values()

@@ -79,6 +79,10 @@ def label(
     ] = None,
     n_neighbors: Annotated[int | None, _option("K", "The k of the nearest-neighbour graph.")] = None,
     noise: Annotated[bool | None, Option("--noise", help="Label sparse background -1.")] = None,
+    max_distance: Annotated[
+        float | None, _option("D", "Link rows within this distance, as DBSCAN does.")
+    ] = None,
+    min_cluster_size: Annotated[float | None, _option("N", "Fewest rows in a cluster, or within D.")] = None,
     weight: Annotated[str | None, _option("COLUMN", "Row weights, for aggregated tables.")] = None,
     group_by: Annotated[list[str] | None, _option("A,B", "Cluster each group on its own.")] = None,
     model: Annotated[str | None, _option("NAME", "Label with this stored model, instead of fitting.")] = None,
@@ -143,6 +147,8 @@ def label(
             metric=metric,
             n_neighbors=n_neighbors,
             noise=noise,
+            max_distance=max_distance,
+            min_cluster_size=min_cluster_size,
             weight=weight,
             group_by=_names(group_by),
         )

@@ -20,11 +20,13 @@ from dbcluster.ingest.text import TextProbe
 from dbcluster.model import Model
 from dbcluster.model.serialise import from_rows, to_rows
 from dbcluster.model.stored import StoredModel
-from dbcluster.options import Options, Roles
+from dbcluster.options import Options, Roles, checked_decay
 from dbcluster.parallel import in_parallel, slices
+from dbcluster.pipeline.continuity import continued
 from dbcluster.pipeline.fit import Fit
 from dbcluster.pipeline.global_step import cluster_digest
 from dbcluster.pipeline.label import TableLabeller
+from dbcluster.pipeline.summarise import faded
 
 try:
     from sklearn.base import BaseEstimator, ClusterMixin
@@ -63,6 +65,8 @@ class BirchChameleon(ClusterMixin, BaseEstimator):
         metric: str = Options.metric,
         n_neighbors: int | None = Options.n_neighbors,
         noise: bool = Options.noise,
+        max_distance: float | None = Options.max_distance,
+        min_cluster_size: float | None = Options.min_cluster_size,
         compute_labels: bool = True,
     ) -> None:
         self.threshold = threshold
@@ -74,6 +78,8 @@ class BirchChameleon(ClusterMixin, BaseEstimator):
         self.metric = metric
         self.n_neighbors = n_neighbors
         self.noise = noise
+        self.max_distance = max_distance
+        self.min_cluster_size = min_cluster_size
         self.compute_labels = compute_labels
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -88,8 +94,11 @@ class BirchChameleon(ClusterMixin, BaseEstimator):
         self._adopt(model, named=isinstance(X, DataFrame) or bool(roles.features))
         return self._label(X)
 
-    def partial_fit(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any = None, y: Any = None, sample_weight: Any = None, decay: float = 1.0
+    ) -> Self:
         """Add rows, as `birch_update` does. Without any, cluster the summaries anew, as `birch_recluster`."""
+        decay = checked_decay(decay)
         if X is not None and not hasattr(self, "model_"):
             return self.fit(X, sample_weight=sample_weight)
         check_is_fitted(self)
@@ -100,12 +109,12 @@ class BirchChameleon(ClusterMixin, BaseEstimator):
                     Option(name), " has changed since the summaries were made. Call fit to start anew."
                 )
         if X is None:
-            model = cluster_digest(old.digest, options)
+            model = cluster_digest(faded(old.digest, decay), options)
         else:
             X, selection = self._matched(X)
-            model = _fitted(
-                X, sample_weight, selection, options, [StoredModel(replace(old, options=options))]
-            )
+            if options != old.options:  # the old clusters answered another question
+                old = continued(old, cluster_digest(old.digest, options), steady=False)
+            model = _fitted(X, sample_weight, selection, options, [StoredModel(old)], decay=decay)
         self._adopt(model, named=hasattr(self, "feature_names_in_"))
         return self if X is None else self._label(X)
 
@@ -114,7 +123,7 @@ class BirchChameleon(ClusterMixin, BaseEstimator):
         return self.labels_ if self.compute_labels else self.predict(X)
 
     def predict(self, X: Any) -> Ints:
-        """The cluster of each row's nearest summary."""
+        """The cluster of each row's nearest prototype."""
         return self._assigned(X, scores=False)
 
     def outlier_scores(self, X: Any) -> Floats:
@@ -200,6 +209,7 @@ def _fitted(
     options: Options,
     earlier: Sequence[StoredModel] = (),
     features: Sequence[Feature] = (),
+    decay: float = 1.0,
 ) -> Model:
     weights = None if sample_weight is None else _weights(sample_weight, len(X))
     if isinstance(X, DataFrame) and weights is not None:
@@ -207,7 +217,7 @@ def _fitted(
             X.table.append_column(_WEIGHT.name, pa.array(weights)),
             replace(selection, weight=_WEIGHT),
         )
-    fit = Fit(selection, options, earlier, features=features)
+    fit = Fit(selection, options, earlier, features=features, decay=decay)
     for part in _parts(X, selection.features):
         if isinstance(rows := _slice(X, selection.columns, part), Rows):
             fit.add_rows(replace(rows, weights=None if weights is None else weights[part]))

@@ -48,6 +48,7 @@ def _choice(choices: tuple[str, ...]) -> _Rule:
 
 
 _DISTANCE = _Rule("a finite number, 0 or more", lambda n: _is_number(n) and 0 <= n < 1e150, float)
+_POSITIVE = _Rule("a finite number over 0", lambda n: _is_number(n) and 0 < n < 1e150, float)
 _SWITCH = _Rule("true or false", lambda value: value in (True, False), bool)
 
 
@@ -67,6 +68,8 @@ class Options:
     metric: str = _option("space", _choice(METRICS), "euclidean")
     n_neighbors: int | None = _option("clusters", _whole(1, MAX_NEIGHBORS))
     noise: bool = _option("clusters", _SWITCH, False)
+    max_distance: float | None = _option("clusters", _POSITIVE)
+    min_cluster_size: float | None = _option("clusters", _POSITIVE)
 
     @classmethod
     def names(cls, *stages: Stage) -> list[str]:
@@ -90,6 +93,15 @@ class Options:
         if self.metric == "cosine" and self.standardize:
             cosine = Option("metric", "cosine")
             raise ClusterError(Option("standardize"), " would change the angles of ", cosine, ". Drop one.")
+        if self.max_distance and (self.n_clusters or self.method != Options.method):
+            other = Option("n_clusters" if self.n_clusters else "method")
+            raise ClusterError(
+                Option("max_distance"), " decides the clusters by itself. Drop it or ", other, "."
+            )
+        if self.max_distance and (self.threshold or 0) > self.radius:
+            raise ClusterError(
+                Option("threshold"), " must be under ", Option("max_distance"), ". Leave it out."
+            )
         if self.n_clusters and self.max_summaries and self.n_clusters > self.max_summaries:
             count, budget = Option("n_clusters"), Option("max_summaries")
             raise ClusterError(
@@ -100,6 +112,12 @@ class Options:
                 budget,
                 ".",
             )
+
+    @property
+    def radius(self) -> float:
+        """`max_distance` in the clustered space. Unit vectors are √(2 · cosine distance) apart."""
+        distance = self.max_distance or 0.0
+        return math.sqrt(2 * distance) if self.metric == "cosine" else distance
 
     def budget(self, dimensions: int) -> int:
         """The most summaries to keep. Wide rows get fewer by default, since each costs more."""
@@ -149,6 +167,12 @@ class Roles:
         """The named columns that are not features."""
         single = self.weight, self.label, self.truth
         return (*self.group_by, *self.describe, *(name for name in single if name is not None))
+
+
+def checked_decay(value: Any) -> float:
+    if value is not None and not (_is_number(value) and 0 < value <= 1):
+        raise _refusal("decay", "a number over 0 and at most 1", value)
+    return 1.0 if value is None else float(value)
 
 
 def split_options(**values: Any) -> tuple[Options, Roles]:

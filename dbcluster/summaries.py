@@ -81,6 +81,12 @@ class Summaries:
         _pool(self.weight, self.mean, self.ssd, group.astype(np.int64), pool.weight, pool.mean, pool.ssd)
         return pool
 
+    def means(self, group: Ints) -> Floats:
+        """The mean of each of the groups, none of which is empty."""
+        sums = np.zeros((int(group.max()) + 1, self.dimensions))
+        _add_offsets(self.weight, self.mean, group, sums)
+        return self.mean[0] + sums / np.bincount(group, self.weight)[:, None]
+
     def distinct(self) -> Summaries:
         """A copy in which summaries with one mean are pooled, in the order of their first occurrence."""
         ordered = np.sort(self.mean[:, :1], axis=None)
@@ -101,6 +107,27 @@ def as_counts(summaries: Summaries) -> Summaries:
         return summaries
     weight = np.maximum(summaries.weight / min(1.0, float(np.median(summaries.weight))), 1.0)
     return Summaries(weight, summaries.mean, summaries.ssd * (weight / summaries.weight)[:, None])
+
+
+def quantiles(values: Floats, group: Ints, weight: Floats, share: float) -> Floats:
+    """For each group, the value that this share of its weight lies below."""
+    order, size = np.lexsort((values, group)), np.bincount(group, weight)
+    place = np.searchsorted(np.cumsum(weight[order]), np.cumsum(size) - (1 - share) * size)
+    return values[order[place.clip(max=len(order) - 1)]]
+
+
+def systematic_sample(weight: Floats, count: int) -> Ints:
+    """The places of `count` draws that are evenly spaced by weight."""
+    passed = np.cumsum(weight)
+    return np.searchsorted(passed, (np.arange(count) + 0.5) / count * passed[-1])
+
+
+@lean_kernel
+def _add_offsets(weight: Floats, mean: Floats, group: Ints, sums: Floats) -> None:
+    """Offsets from the first mean lose fewer digits than the means themselves."""
+    for i in range(len(group)):
+        for k in range(mean.shape[1]):
+            sums[np.uint64(group[i]), k] += weight[i] * (mean[i, k] - mean[0, k])
 
 
 @lean_kernel

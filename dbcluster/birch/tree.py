@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from dbcluster.arrays import Floats, Ints
+from dbcluster.birch.condense import condensed
 from dbcluster.birch.insertion import (
     HEIGHT,
     LEAVES,
@@ -19,7 +20,7 @@ from dbcluster.birch.insertion import (
 from dbcluster.jit import read_only
 from dbcluster.parallel import in_parallel, slices, thread_count
 from dbcluster.spatial.frame import Frame
-from dbcluster.spatial.lanes import BLOCK, LANES, empty_lanes
+from dbcluster.spatial.lanes import BLOCK, FARTHEST, LANES, empty_lanes
 from dbcluster.summaries import Summaries
 
 KEEP = 0.8  # a rebuild keeps this share of the budget in use
@@ -30,6 +31,7 @@ CROWDING = 4  # under pressure, a leaf buds when it holds this many times its fa
 LEAST_CROWD = 32  # rows; fewer say nothing about how a leaf should be divided
 SETTLED = 4  # a batch this many times smaller than all rows so far changes the tree little
 WIDE_ENOUGH_TO_SHARE = 16
+WIDE = 32  # in more dimensions, a descent is too rough to rebuild by
 
 _NO_WEIGHTS, _NO_SSDS = np.empty(0), np.empty((0, 0))
 
@@ -37,11 +39,19 @@ _NO_WEIGHTS, _NO_SSDS = np.empty(0), np.empty((0, 0))
 class CFTree:
     """Summarises rows within `budget` leaves. The threshold is a diameter, once divided by `scale`.
 
-    The same rows in the same batches give the same summaries, on any number of threads.
+    The same rows in the same batches give the same summaries, on any number of threads. With `on_full`, the
+    threshold must not rise, and that error is raised instead.
     """
 
-    def __init__(self, scale: Floats, threshold: float, budget: int, pressed: bool = False) -> None:
-        self.scale, self.budget = scale, budget
+    def __init__(
+        self,
+        scale: Floats,
+        threshold: float,
+        budget: int,
+        pressed: bool = False,
+        on_full: Exception | None = None,
+    ) -> None:
+        self.scale, self.budget, self._on_full = scale, budget, on_full
         self.pressed = pressed  # whether the budget has ever been the limit
         self._first_threshold, self._reach_squared = threshold, threshold**2 / 2
         self._frame: Frame | None = None
@@ -129,6 +139,11 @@ class CFTree:
             rows, weights, ssds = rows[done:], weights[done:], ssds[done:]
             if len(self) < self.budget:
                 self._allocate(min(self.budget, max(2 * len(self), len(rows))), self._nodes.lanes.dtype.type)
+            elif self._on_full:
+                raise self._on_full
+            elif len(self.scale) > WIDE:
+                rest = Summaries.of_rows(rows, weights if len(weights) else None)
+                return self._condense(Summaries(rest.weight, rest.mean, ssds) if len(ssds) else rest)
             else:
                 self._rebuild(crowded)
 
@@ -168,6 +183,18 @@ class CFTree:
             self._plant(self.summaries[order], keep, crowded)
             crowded, first_round = 2 * crowded, False
         self._first_since_rebuild = len(self)
+
+    def _condense(self, rest: Summaries) -> None:
+        """Merge the leaves and the rest of a batch into fewer leaves, and raise the threshold to fit them."""
+        everything = Summaries.concatenate([self.summaries, rest])
+        frame = Frame.around(everything.mean, self.scale)
+        points = frame.place(everything.mean).clip(-FARTHEST, FARTHEST).astype(frame.precision)
+        spread = everything.ssd @ frame.gain**2 / everything.weight
+        leaves, moved = condensed(everything, points, spread, int(KEEP * self.budget))
+        widest = leaves.scaled(self.scale).diameter.max()
+        self._reach_squared = max(self._reach_squared, moved * frame.unit**2, widest**2 / 2)
+        self.pressed = True
+        self._plant(leaves, len(leaves), np.inf)
 
     def _gaps(self) -> Floats:
         assert self._frame is not None

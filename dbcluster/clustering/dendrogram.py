@@ -4,7 +4,7 @@ import numpy as np
 
 from dbcluster.arrays import Floats, Ints
 from dbcluster.clustering.result import Hierarchy
-from dbcluster.jit import kernel
+from dbcluster.jit import inlined, kernel
 from dbcluster.spatial.distances import ROUNDING, distance_tiles
 from dbcluster.summaries import Summaries
 
@@ -21,19 +21,66 @@ def from_joins(joins: Ints, height: Floats) -> Hierarchy:
     return Hierarchy(np.arange(len(joins) + 1), children, np.maximum.accumulate(height))
 
 
+def dense(labels: Ints) -> Ints:
+    """The same partition, numbered from 0 without holes."""
+    return (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
+
+
 def cut(hierarchy: Hierarchy, k: int) -> Ints:
     """Each summary's cluster, from 0, once the last k - 1 merges are undone. At most one cluster a part."""
     parts = len(hierarchy.height) + 1
     merges = max(parts - k, 0)
     top = np.arange(parts + merges)
     _hand_down(_children(hierarchy)[:merges], parts, top)
-    return np.unique(top[:parts], return_inverse=True)[1][hierarchy.part]
+    return dense(top[:parts])[hierarchy.part]
+
+
+def conformed(hierarchy: Hierarchy, labels: Ints) -> Hierarchy:
+    """The hierarchy rearranged so that one cut gives the labels: merges inside clusters, then between them.
+
+    Leaves that a border runs through are split. Pieces of a cluster meet at the height where they did.
+    """
+    count = int(labels.max()) + 1
+    pairs, part = np.unique(hierarchy.part * count + labels, return_inverse=True)
+    if (
+        len(pairs) == len(hierarchy.height) + 1
+        and len(np.unique(cut(hierarchy, count) * count + labels)) == count
+    ):
+        return hierarchy
+    # For each node, one new leaf of each cluster below it.
+    below: list[dict[int, int]] = [{} for _ in range(len(hierarchy.height) + 1)]
+    inside, between, group = [], [], list(range(count))
+    for leaf, pair in enumerate(pairs.tolist()):
+        below[pair // count][pair % count] = leaf
+    for (a, b), height in zip(hierarchy.children.tolist(), hierarchy.height.tolist(), strict=True):
+        fewer, more = sorted((below[a], below[b]), key=len)
+        between.append((*next(iter(fewer.items())), *next(iter(more.items())), height))
+        for label, leaf in fewer.items():
+            if more.setdefault(label, leaf) != leaf:
+                inside.append((leaf, more[label], height))
+        below.append(more)
+    shared = np.flatnonzero(np.diff(pairs // count) == 0).tolist()
+    within_leaves = [(pairs[i] % count, i, pairs[i + 1] % count, i + 1, 0.0) for i in shared]
+    top = inside[-1][2] if inside else 0.0
+    for one, leaf, other, other_leaf, height in within_leaves + between:
+        if (one := root.py_func(group, one)) != (other := root.py_func(group, other)):  # type: ignore[attr-defined]
+            group[one] = other
+            inside.append((leaf, other_leaf, top + max(height, top / 8) if top else height))
+    joins = np.array(inside).reshape(-1, 3)
+    tree = from_joins(joins[:, :2].astype(np.int64), joins[:, 2])
+    return Hierarchy(part, tree.children, tree.height)
+
+
+def level_hierarchy(part: Ints, height: float = 0.0) -> Hierarchy:
+    """A balanced hierarchy whose leaves all meet at one height."""
+    merges = int(part.max(initial=0))
+    return Hierarchy(part, np.arange(2 * merges).reshape(-1, 2), np.full(merges, height))
 
 
 def node_totals(hierarchy: Hierarchy, of_parts: Floats) -> Floats:
     """For every node, leaves first, the sum of a quantity over the parts below it."""
-    totals = np.concatenate([of_parts, np.zeros(len(hierarchy.height))])
-    _add_up(_children(hierarchy), totals)
+    totals = np.concatenate([of_parts, np.zeros((len(hierarchy.height), *of_parts.shape[1:]))])
+    _add_up(_children(hierarchy), totals.reshape(len(totals), -1))
     return totals
 
 
@@ -113,15 +160,20 @@ def _draw(share: Floats, centroids: Floats) -> tuple[Ints, Floats]:
     return drawn, times * share[drawn] / chance[drawn]
 
 
+@inlined
+def root(parent: Ints, node: int) -> int:
+    """The root of a node in a union-find forest."""
+    while parent[node] != node:
+        parent[node] = parent[parent[node]]
+        node = parent[node]
+    return node
+
+
 @kernel
 def _name_nodes(joins: Ints, parent: Ints, children: Ints) -> None:
     for merge in range(len(joins)):
         for side in range(2):
-            node = joins[merge, side]
-            while parent[node] != node:
-                parent[node] = parent[parent[node]]
-                node = parent[node]
-            children[merge, side] = node
+            children[merge, side] = root(parent, joins[merge, side])
         parent[children[merge, 0]] = parent[children[merge, 1]] = len(joins) + 1 + merge
 
 
@@ -134,7 +186,10 @@ def _hand_down(children: Ints, parts: int, top: Ints) -> None:
 @kernel
 def _add_up(children: Ints, totals: Floats) -> None:
     for merge in range(len(children)):
-        totals[len(children) + 1 + merge] = totals[children[merge, 0]] + totals[children[merge, 1]]
+        for k in range(totals.shape[1]):
+            totals[len(children) + 1 + merge, k] = (
+                totals[children[merge, 0], k] + totals[children[merge, 1], k]
+            )
 
 
 @kernel

@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from dbcluster.arrays import Floats, Ints
+import numpy as np
+
+from dbcluster.arrays import Bools, Floats, Ints
+from dbcluster.clustering.tuning import TUNING, Tuning
 from dbcluster.summaries import Summaries
 
 
@@ -13,6 +16,8 @@ class Request:
 
     n_clusters: int | None = None
     n_neighbors: int | None = None
+    directions: bool = False  # whether the rows are unit vectors
+    tuning: Tuning = TUNING
 
 
 @dataclass(frozen=True)
@@ -28,9 +33,38 @@ class Hierarchy:
 
 
 @dataclass(frozen=True)
-class Clustering:
-    labels: Ints  # (summaries,): from 0, or -1 for noise
+class Partition:
+    """A method's answer."""
+
+    labels: Ints  # (summaries,): from 0
     hierarchy: Hierarchy
+    disputed: Bools | None = None  # the summaries near a border between clusters that touch
 
 
-Method = Callable[[Summaries, Request], Clustering]
+@dataclass(frozen=True)
+class Prototypes:
+    """A row has the label of its nearest prototype, or is noise if that is out of reach."""
+
+    point: Floats  # (prototypes, dimensions), in the summaries' units
+    label: Ints
+    reach: Floats  # in the clustered space
+
+    @classmethod
+    def unbounded(cls, point: Floats, label: Ints) -> "Prototypes":
+        return cls(point, label, np.full(len(label), np.inf))
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+    def __getitem__(self, chosen: Bools) -> "Prototypes":
+        return Prototypes(self.point[chosen], self.label[chosen], self.reach[chosen])
+
+
+@dataclass(frozen=True)
+class Clustering:
+    labels: Ints  # (summaries,): what the prototypes give each summary's mean
+    hierarchy: Hierarchy
+    prototypes: Prototypes
+
+
+Method = Callable[[Summaries, Request], Partition]

@@ -15,6 +15,7 @@ from dbcluster.db.types import carried_as, sql_column
 from dbcluster.errors import ClusterError
 from dbcluster.ingest.schema import Column
 from dbcluster.ingest.selection import select, text_candidates
+from dbcluster.model.migration import FORMAT_1_NAMES
 from dbcluster.model.shapes import MODEL
 from dbcluster.options import Roles, folded
 
@@ -105,7 +106,7 @@ def tag_structure(types: str, tags: str, roles: str) -> str:
     """The columns that go before a result: the keys of 'groups' or 'clusters', or all extras of 'models'."""
     columns, named = {folded(column.name): column for column in columns_of(types)}, _valid(roles)
     if tags == "models":  # an update may bring a group that an ENUM lacks
-        extras = [each for name, each in columns.items() if name not in MODEL.names and each.is_plain]
+        extras = [each for name, each in columns.items() if name not in FORMAT_1_NAMES and each.is_plain]
         structure = {each.name: "VARCHAR" if each.is_enum else each.type for each in extras}
     else:
         structure = {each.name: each.type for name in named.group_by if (each := columns.get(folded(name)))}

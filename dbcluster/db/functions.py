@@ -32,7 +32,7 @@ from dbcluster.model import inspection
 from dbcluster.model.serialise import from_rows, to_rows
 from dbcluster.model.shapes import EXPLANATION, MERGE, METRIC, MODEL, PROFILE, SSE, SUMMARY, Result
 from dbcluster.model.stored import StoredModel
-from dbcluster.options import Options, Roles, example_count, folded, listed
+from dbcluster.options import Options, Roles, checked_decay, example_count, folded, listed
 from dbcluster.pipeline.assess import TableAssessment
 from dbcluster.pipeline.examples import ExampleMatcher
 from dbcluster.pipeline.explanation import TableExplanation
@@ -104,13 +104,14 @@ def birch_predict(call: Call) -> Steps:
     return ChunkLabeller(stored, call.carried(ANYTHING if wide else NUMBERS), wide=wide, scores=True)
 
 
-@_function(("model", "source"), ["features", "weight"], (MODELS, ANYTHING), _REVISED)
+@_function(("model", "source"), ["features", "weight", "decay"], (MODELS, ANYTHING), _REVISED)
 def birch_update(call: Call) -> Steps:
     """The model with the rows of the source added. Clusters that persist keep their ids."""
+    decay = checked_decay(call.options["decay"])
     stored = yield from _load()
     carried = call.carried(ANYTHING)
     selection = select_for(stored, carried, call.roles.weight or stored[0].weight)
-    fit = Fit(selection, stored[0].model.options, stored, carried=carried)
+    fit = Fit(selection, stored[0].model.options, stored, carried=carried, decay=decay)
     yield fit.add
     return to_rows(fit.finish())
 

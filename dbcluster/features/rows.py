@@ -40,7 +40,11 @@ class Rows:
         return len(self.numbers)
 
     def __getitem__(self, chosen: Ints | Bools | slice) -> Rows:
-        taken: list[Any] = [None if array is None else array[chosen] for array in vars(self).values()]
+        by_place = isinstance(chosen, np.ndarray) and chosen.dtype != bool  # `take` is several times faster
+        taken: list[Any] = [
+            None if array is None else array.take(chosen, axis=0) if by_place else array[chosen]
+            for array in vars(self).values()
+        ]
         return Rows(*taken)
 
 

@@ -201,6 +201,10 @@ def _vector_length(array: pa.Array) -> int | None:
 
 def _values(array: pa.Array) -> Floats:
     """The numbers of an array, with NaN for NULL. It is a view where that can be."""
+    if pa.types.is_decimal128(array.type) and array.type.precision <= 18:
+        # As DuckDB does it. Arrow's own cast can differ in the last bit, and so change the order of the rows.
+        digits = array.view(pa.decimal128(array.type.precision, 0)).cast(pa.int64())
+        return _values(digits) / 10.0**array.type.scale
     if array.type.id not in _NUMPY:
         array = array.cast(pa.float64(), safe=False)
     if array.null_count or not len(array):

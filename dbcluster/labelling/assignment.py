@@ -1,6 +1,6 @@
 """The kernel that labels rows.
 
-Only the cluster has to be exact. A row descends a tree of the summaries until it is inside a safe ball,
+Only the cluster has to be exact. A row descends a tree of the prototypes until it is inside a safe ball,
 which for separated clusters happens at the top. Only the remaining rows are searched. It is all one call,
 since each return to Python must wait for the GIL.
 """
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbcluster.arrays import UNLABELLED, Floats, Ints
+from dbcluster.arrays import NOISE, UNLABELLED, Floats, Ints
 from dbcluster.features.rows import LARGEST
 from dbcluster.jit import inlined, lean_kernel
 from dbcluster.spatial.balltree import PRUNABLE, BallTree
@@ -23,9 +23,10 @@ class Guide(NamedTuple):
     origin: Floats  # (trees, dimensions): each tree's frame
     gain: Floats
     safe_squared: Floats  # (nodes, 16): the squared radius of each lane's safe ball
-    stand_in: Ints  # (nodes, 16): the summary nearest to each lane
-    label: Ints  # for each summary, as are the rest
-    ordinary_squared: Floats  # within this, the summary need not be the nearest of its cluster
+    stand_in: Ints  # (nodes, 16): the prototype nearest to each lane
+    label: Ints  # for each prototype, as are the rest
+    ordinary_squared: Floats  # within this, the prototype need not be the nearest of its cluster
+    reach_squared: Floats  # beyond this, a row is noise
     core: Floats
     typical: Floats
 
@@ -55,27 +56,27 @@ class Scratch(NamedTuple):
 
 
 @inlined
-def _record(guide: Guide, summary: int, squared: float, row: int, labels: Ints, scores: Floats) -> None:
-    near = unsigned(summary)
-    labels[unsigned(row)] = guide.label[near]
+def _record(guide: Guide, prototype: int, squared: float, row: int, labels: Ints, scores: Floats) -> None:
+    near = unsigned(prototype)
     if len(scores):
         scores[unsigned(row)] = np.sqrt(squared + guide.core[near] ** 2) / guide.typical[near]
+    labels[unsigned(row)] = NOISE if squared > guide.reach_squared[near] else guide.label[near]
 
 
 @inlined
 def _descend(tree: BallTree, guide: Guide, count: int, scratch: Scratch) -> None:
-    """Take the listed rows down. Each ends with a near summary, inverted bitwise unless it is safe.
+    """Take the listed rows down. Each ends with a near prototype, inverted bitwise unless it is safe.
 
     It goes a level at a time and without branches, so that the processor overlaps the rows.
     """
-    which, at, summary = scratch.descending[0], scratch.descending[1], scratch.descending[2]
+    which, at, prototype = scratch.descending[0], scratch.descending[1], scratch.descending[2]
     while count:
         going = 0
         for j in range(unsigned(count)):
             i, node = unsigned(which[j]), unsigned(at[j])
             distance, lane = nearest_lane(tree.lanes, node, scratch.workspace.rounded, i, ALL_LANES)
             below, unsafe = tree.child[node, lane], distance >= guide.safe_squared[node, lane]
-            summary[i], scratch.reached[i] = guide.stand_in[node, lane] ^ -np.int32(unsafe), distance
+            prototype[i], scratch.reached[i] = guide.stand_in[node, lane] ^ -np.int32(unsafe), distance
             which[unsigned(going)], at[unsigned(going)] = i, below
             going += unsafe & (below >= 0)
         count = going
@@ -127,9 +128,9 @@ def assign(
                 count += 1
         _descend(tree, guide, count, scratch)
         for i in range(unsigned(size)):
-            row, summary, squared = unsigned(start) + i, descending[2, i], scratch.reached[i]
-            if summary >= 0:
-                _record(guide, summary, squared, row, labels, scores)
+            row, prototype, squared = unsigned(start) + i, descending[2, i], scratch.reached[i]
+            if prototype >= 0:
+                _record(guide, prototype, squared, row, labels, scores)
                 continue
             labels[row] = UNLABELLED
             own = root[row] if len(root) else 0
@@ -142,13 +143,13 @@ def assign(
                 unsure.points[waiting, k] = min(max(position, -_SQUARABLE), _SQUARABLE)
             extreme |= not magnitude <= LARGEST
             if magnitude < np.inf:
-                # In many dimensions a row is about equally far from all summaries of its own cluster.
-                avoids = dimensions >= PRUNABLE and squared < guide.ordinary_squared[~summary]
-                unsure.avoid[waiting] = guide.label[~summary] if avoids else NO_TAG
+                # In many dimensions a row is about equally far from all prototypes of its own cluster.
+                avoids = dimensions >= PRUNABLE and squared < guide.ordinary_squared[~prototype]
+                unsure.avoid[waiting] = guide.label[~prototype] if avoids else NO_TAG
                 scratch.unsure_rows[waiting], unsure.root[waiting], unsure.guesses[waiting, 0] = (
                     row,
                     own,
-                    ~summary,
+                    ~prototype,
                 )
                 waiting += 1
         if waiting >= BLOCK or start + BLOCK >= len(labels):

@@ -1,7 +1,7 @@
 """Balls around a tree's lanes, inside which every row has one and the same nearest cluster.
 
-Say that a lane's nearest summary is at a, and the nearest of any other cluster at f. A row within (f - a) / 2
-of the lane is then nearer to the first than to any summary of another cluster.
+Say that a lane's nearest prototype is at a, and the nearest of any other cluster at f. A row within
+(f - a) / 2 of the lane is then nearer to the first than to any prototype of another cluster.
 """
 
 import numpy as np
@@ -15,9 +15,9 @@ TOLERANCE = 0.97  # f may fall this short, which spares its search the many near
 
 
 def safe_balls(tree: BallTree, label: Ints, trees: int, farthest: Floats | None) -> tuple[Floats, Ints]:
-    """For each lane, its ball's squared radius and its nearest summary.
+    """For each lane, its ball's squared radius and its nearest prototype.
 
-    No ball reaches beyond `farthest` from that summary. Without `farthest`, all balls are empty.
+    No ball reaches beyond `farthest` from that prototype. Without `farthest`, all balls are empty.
     """
     child = tree.child[: np.count_nonzero(tree.size)]
     safe_squared, nearest = np.zeros(child.shape, tree.lanes.dtype), np.where(child < 0, ~child, 0)

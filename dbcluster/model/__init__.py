@@ -22,6 +22,9 @@ class Digest:
     threshold: float  # no summary's diameter, in the clustered space, is larger
     n_rows: int
     n_skipped: int
+    # These describe the rows of the latest scan, for the global step. They are not stored.
+    tight_groups: int = 1  # about how many separate groups the first rows formed
+    arrivals: Summaries | None = None  # in an update, a sample of the new rows
 
     @classmethod
     def of(cls, space: Space, leaves: Summaries, threshold: float, n_rows: int, n_skipped: int) -> Digest:
@@ -42,6 +45,7 @@ class Model:
     digest: Digest
     clustering: Clustering
     next_id: int  # the id for the next new cluster, so that an update never reuses one
+    notes: tuple[str, ...] = ()  # what was decided, in plain sentences
 
     @property
     def n_clusters(self) -> int:

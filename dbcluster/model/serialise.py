@@ -9,29 +9,35 @@ import pyarrow as pa
 from dbcluster.arrays import NOISE
 from dbcluster.arrow import in_lists, one_value, plain
 from dbcluster.clustering.dendrogram import cpcc
-from dbcluster.clustering.result import Clustering, Hierarchy
+from dbcluster.clustering.result import Clustering, Hierarchy, Prototypes
 from dbcluster.errors import ClusterError
 from dbcluster.features.rows import LARGEST
 from dbcluster.features.space import Feature, Space
 from dbcluster.model import Digest, Model
+from dbcluster.model.migration import FORMAT_1_NAMES, format_1_prototypes, is_format_1, with_all_fields
 from dbcluster.model.shapes import MODEL, Result, stacked
 from dbcluster.model.stored import StoredModel, Tags
 from dbcluster.options import MAX_SUMMARIES, Options, folded, listed
 from dbcluster.summaries import Summaries
 
-FORMAT_VERSION = 1
-_PLAIN = pa.struct(list(MODEL)[:-2])  # all but the summaries and the merges, which go through NumPy
+FORMAT_VERSION = 2
+_LISTS = "summaries", "merges", "prototypes"  # the last columns, which go through NumPy
+_PLAIN = pa.struct(list(MODEL)[: -len(_LISTS)])
 
 
 def to_rows(stored: Sequence[StoredModel]) -> Result:
-    summaries, merges = [], []
+    lists: list[list[tuple[np.ndarray, ...]]] = [[], [], []]
+    summaries, merges, prototypes = lists
     for each in stored:
         leaves, clustering = each.model.digest.summaries, each.model.clustering
         hierarchy = clustering.hierarchy
         summaries.append((leaves.weight, leaves.mean, leaves.ssd, clustering.labels, hierarchy.part))
         merges.append((*hierarchy.children.T, hierarchy.height))
+        prototypes.append(
+            (clustering.prototypes.point, clustering.prototypes.label, clustering.prototypes.reach)
+        )
     columns = pa.array([_plain_values(each) for each in stored], _PLAIN).flatten()
-    for name, parts in ("summaries", summaries), ("merges", merges):
+    for name, parts in zip(_LISTS, lists, strict=True):
         columns.append(
             in_lists(stacked(MODEL[name].type.value_type, parts), [len(part[0]) for part in parts])
         )
@@ -42,16 +48,17 @@ def to_rows(stored: Sequence[StoredModel]) -> Result:
 def from_rows(table: pa.Table) -> list[StoredModel]:
     """Columns that are not the format's become the models' tags."""
     check_table(table)
+    present = _format_columns(table)
     try:
         arrays = {name: plain(table[name].combine_chunks()) for name in table.column_names}
         names = {folded(name): name for name in arrays}
-        columns = {field.name: arrays.pop(names[field.name]).cast(field.type) for field in MODEL}
+        columns = {field.name: pa.nulls(len(table), field.type) for field in MODEL}
+        columns |= {name: with_all_fields(arrays.pop(names[name]), name) for name in present}
         scalars = {name: columns[name].to_pylist() for name in _PLAIN.names}
         return [
             _stored(
                 {name: values[row] for name, values in scalars.items()},
-                columns["summaries"][row].values,
-                columns["merges"][row].values,
+                {name: columns[name][row].values for name in _LISTS},
                 {name: one_value(values, row) for name, values in arrays.items()},
             )
             for row in range(len(table))
@@ -77,10 +84,15 @@ def check_table(table: pa.Table) -> None:
                 f"The model has format_version {version}, and this dbcluster reads up to {FORMAT_VERSION}. "
                 "Upgrade dbcluster."
             )
-    if missing := [name for name in MODEL.names if name not in names]:
+    if missing := [name for name in _format_columns(table) if name not in names]:
         raise ClusterError(
             f"The model is damaged: it lacks {listed(missing)}. Keep all columns that birch_fit gives."
         )
+
+
+def _format_columns(table: pa.Table) -> list[str]:
+    earlier = is_format_1({folded(field.name): field.type for field in table.schema})
+    return FORMAT_1_NAMES if earlier else MODEL.names
 
 
 def _plain_values(stored: StoredModel) -> dict[str, Any]:
@@ -107,6 +119,7 @@ def _plain_values(stored: StoredModel) -> dict[str, Any]:
         ],
         "vocabulary": space.categories,
         "scales": space.scale,
+        "notes": model.notes,
     }
 
 
@@ -115,8 +128,11 @@ def _require(holds: Any, what: str) -> None:
         raise ValueError(f"wrong {what}")
 
 
-def _stored(row: dict[str, Any], summaries: pa.Array, merges: pa.Array, tags: Tags) -> StoredModel:
-    _require(row["format_version"] == FORMAT_VERSION, "format_version")
+def _stored(row: dict[str, Any], lists: dict[str, pa.Array], tags: Tags) -> StoredModel:
+    _require(row["format_version"] in (1, FORMAT_VERSION), "format_version")
+    summaries, merges, prototypes = lists.values()
+    if row["format_version"] == 1:
+        prototypes = format_1_prototypes(summaries)
     _require(all(0 <= row[count] < 2**60 for count in ("n_rows", "n_skipped")), "row counts")
     _require(0 <= row["threshold"] < 1e150, "threshold")
     _require(None not in (row["method"], row["metric"], row["standardized"]), "options")
@@ -129,15 +145,18 @@ def _stored(row: dict[str, Any], summaries: pa.Array, merges: pa.Array, tags: Ta
     with np.errstate(over="ignore"):
         widest = leaves.scaled(space.scale).diameter.max(initial=0)
     _require(widest <= row["threshold"] * (1 + 1e-6), "threshold or summaries")
-    clustering = Clustering(_whole(summaries, "cluster_id"), _hierarchy(summaries, merges))
-    _require(
-        np.all((clustering.labels >= NOISE) & (clustering.labels < row["next_cluster_id"])), "cluster ids"
-    )
+    drawn = _prototypes(prototypes, space.scale)
+    _require(bool(len(drawn)) == bool(len(leaves)), "prototypes")
+    clustering = Clustering(_whole(summaries, "cluster_id"), _hierarchy(summaries, merges), drawn)
+    for ids in clustering.labels, drawn.label:
+        _require(np.all((ids >= NOISE) & (ids < row["next_cluster_id"])), "cluster ids")
     _require(0 <= row["next_cluster_id"] <= 100 * MAX_SUMMARIES, "next_cluster_id")
     spelling = {folded(name): name for name in tags}
     _require(all(folded(name) in spelling for name in row["group_by"]), "group columns")
     digest = Digest(space, leaves, row["threshold"], row["n_rows"], row["n_skipped"])
-    model = Model(options, digest, clustering, row["next_cluster_id"])
+    model = Model(
+        options, digest, clustering, row["next_cluster_id"], tuple(filter(None, row["notes"] or ()))
+    )
     return StoredModel(model, tags, tuple(spelling[folded(name)] for name in row["group_by"]), weight)
 
 
@@ -165,13 +184,26 @@ def _space(row: dict[str, Any], options: Options) -> Space:
     return Space(features, categories, scale, row["standardized"], options.metric, levels)
 
 
-def _summaries(rows: pa.StructArray, dimensions: int) -> Summaries:
-    def matrix(name: str) -> np.ndarray:
-        lists = rows.field(name)
-        _require(not lists.null_count and np.all(np.diff(lists.offsets) == dimensions), f"length of {name}")
-        return np.array(lists.flatten(), float).reshape(len(rows), dimensions)
+def _matrix(rows: pa.StructArray, name: str, dimensions: int) -> np.ndarray:
+    lists = rows.field(name)
+    _require(not lists.null_count and np.all(np.diff(lists.offsets) == dimensions), f"length of {name}")
+    return np.array(lists.flatten(), float).reshape(len(rows), dimensions)
 
-    leaves = Summaries(np.array(rows.field("n"), float), matrix("centroid"), matrix("ssd"))
+
+def _prototypes(rows: pa.StructArray | None, scale: np.ndarray) -> Prototypes:
+    _require(rows is not None and not rows.null_count, "prototypes")
+    assert rows is not None
+    point, reach = _matrix(rows, "centroid", len(scale)), np.array(rows.field("reach").fill_null(np.inf))
+    _require(
+        np.all(np.abs(point) <= np.minimum(LARGEST, 1e150 * scale.clip(max=1))) and np.all(reach >= 0),
+        "prototypes",
+    )
+    return Prototypes(point, _whole(rows, "cluster_id"), reach)
+
+
+def _summaries(rows: pa.StructArray, dimensions: int) -> Summaries:
+    mean, ssd = (_matrix(rows, name, dimensions) for name in ("centroid", "ssd"))
+    leaves = Summaries(np.array(rows.field("n"), float), mean, ssd)
     _require(
         not rows.null_count and np.all((leaves.weight > 0) & (leaves.weight < LARGEST)), "summary weights"
     )

@@ -37,13 +37,15 @@ MODEL = _record(
     next_cluster_id=_INT,
     options=_record(
         threshold=_REAL, n_clusters=_INT, max_summaries=_INT, standardize=_FLAG, n_neighbors=_INT,
-        noise=_FLAG, weight=_TEXT,
+        noise=_FLAG, weight=_TEXT, max_distance=_REAL, min_cluster_size=_REAL,
     ),
     feature_types=pa.list_(_record(kind=_TEXT, width=_INT, decimal_mark=_TEXT, levels=_REALS)),
     vocabulary=pa.list_(_record(feature=_TEXT, value=_TEXT)),
     scales=_REALS,
+    notes=_TEXTS,
     summaries=pa.list_(_record(n=_REAL, centroid=_REALS, ssd=_REALS, cluster_id=_INT, leaf=_INT)),
     merges=pa.list_(_record(left_node=_INT, right_node=_INT, height=_REAL)),
+    prototypes=pa.list_(_record(centroid=_REALS, cluster_id=_INT, reach=_REAL)),
 )  # fmt: skip
 SUMMARY = _record(
     summary_id=_INT, n=_REAL, centroid=_REALS, radius=_REAL, diameter=_REAL, cluster_id=_INT, leaf=_INT
@@ -114,7 +116,8 @@ def stacked(shape: pa.StructType, parts: Sequence[Sequence[np.ndarray]]) -> pa.S
         return pa.array([], shape)
     columns = []
     for field, arrays in zip(shape, zip(*parts, strict=True), strict=True):
-        values = pa.array(np.concatenate(arrays, axis=None) if len(arrays) > 1 else arrays[0].ravel())
+        joined = np.concatenate(arrays, axis=None) if len(arrays) > 1 else arrays[0].ravel()
+        values = pa.array(joined, mask=np.isinf(joined) if field.name == "reach" else None)
         if field.type == _REALS:
             lengths = np.repeat([array.shape[1] for array in arrays], [len(array) for array in arrays])
             values = in_lists(values, lengths)

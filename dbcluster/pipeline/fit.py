@@ -14,21 +14,23 @@ from dbcluster.features.intake import Intake
 from dbcluster.features.rows import Rows
 from dbcluster.features.space import Feature, Space, in_order
 from dbcluster.ingest.reader import RowReader
-from dbcluster.ingest.scan import Scan
+from dbcluster.ingest.scan import MAX_GROUP_CELLS, Scan
 from dbcluster.ingest.schema import Column
 from dbcluster.ingest.selection import Selection
 from dbcluster.model import Digest, Model
 from dbcluster.model.stored import Key, StoredModel, Tags, shared_features
 from dbcluster.options import Options
 from dbcluster.parallel import in_parallel
-from dbcluster.pipeline.global_step import cluster_digest, with_ids_of
-from dbcluster.pipeline.summarise import Summariser, merge_digests
+from dbcluster.pipeline.continuity import continued
+from dbcluster.pipeline.global_step import cluster_digest
+from dbcluster.pipeline.summarise import Summariser, faded, merge_digests
 
 
 class Fit(Scan):
     """`add` chunks, or `merge` the fits of other parts of the table, and then `finish`.
 
-    With `earlier` models it updates them, each under its own options. Parts that are to be merged need the
+    With `earlier` models it updates them, each under its own options and with its weights multiplied by
+    `decay` first. Parts that are to be merged need the
     same `features`, and may be given each group's final space.
     """
 
@@ -41,6 +43,7 @@ class Fit(Scan):
         features: Sequence[Feature] = (),
         spaces: Mapping[Key, Space] | None = None,
         carried: Sequence[Column] | None = None,
+        decay: float = 1.0,
     ) -> None:
         options.budget(sum(column.length or 1 for column in selection.features))  # refuse before any work
         known = (
@@ -49,9 +52,10 @@ class Fit(Scan):
         super().__init__(
             selection, RowReader(selection, *known, from_model=True) if known[0] else None, carried
         )
-        self._options, self._spaces = options, spaces or {}
+        self._options, self._spaces, self._decay = options, spaces or {}, decay
         self._earlier = {each.key: each for each in earlier}
         self._summarisers: dict[Key, Summariser] = {}
+        self._rows_ordered = 0
         self._digests: dict[Key, list[Digest]] = {}
 
     def add_rows(self, rows: Rows) -> None:
@@ -63,6 +67,8 @@ class Fit(Scan):
         super().end_scan()
         if not (self.selection.group_by or self._earlier or self._digests):
             self._summariser(())  # a table without rows has a model too
+        for key in self._earlier.keys() - self._digests.keys() if self._decay < 1 else ():
+            self._summariser(key)  # a group fades whether or not it has new rows
         features = self.reader.features
         for key in list(self._summarisers):
             digest = self._summarisers.pop(key).digest()
@@ -89,7 +95,7 @@ class Fit(Scan):
             if key not in self._digests:
                 return old
             new = cluster_digest(self._digests[key][0], old.model.options)
-            return replace(old, model=with_ids_of(old.model, new))
+            return replace(old, model=continued(old.model, new))
         tags, weight = self.tags[key], self.selection.weight
         if self._earlier:
             tags = _in_columns_of(next(iter(self._earlier.values())), tags)
@@ -99,12 +105,17 @@ class Fit(Scan):
     def _take(self, key: Key, rows: Rows) -> int:
         summariser = self._summariser(key)
         summariser.add(rows)
+        self._rows_ordered += len(rows) * summariser.is_ordering
+        if self._rows_ordered * (rows.numbers.shape[1] + 2) > MAX_GROUP_CELLS // 4:
+            summariser.stop_ordering()  # many large groups cannot all hold their first rows
         return summariser.cells
 
     def _summariser(self, key: Key) -> Summariser:
         if key not in self._summarisers:
             old, reader = self._earlier.get(key), self.reader
-            options, start = (old.model.options, old.model.digest) if old else (self._options, None)
+            options, start = (
+                (old.model.options, faded(old.model.digest, self._decay)) if old else (self._options, None)
+            )
             self._summarisers[key] = Summariser(
                 reader.declared, options, reader.vocabulary.values, start, self._spaces.get(key)
             )

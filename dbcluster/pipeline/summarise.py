@@ -8,18 +8,28 @@ from dataclasses import replace
 import numpy as np
 
 from dbcluster.arrays import Floats
-from dbcluster.birch.tree import CFTree
+from dbcluster.birch.grain import count_groups
+from dbcluster.birch.tree import WIDE, CFTree
 from dbcluster.errors import ClusterError, Option
+from dbcluster.features.canonical import canonical_order
 from dbcluster.features.intake import Intake
 from dbcluster.features.rows import Batcher, Rows
 from dbcluster.features.scaling import choose_scaling, needs_survey
 from dbcluster.features.space import Category, Feature, Space, in_order, moved
 from dbcluster.features.survey import Survey
 from dbcluster.model import Digest
-from dbcluster.options import Options, folded
-from dbcluster.summaries import Summaries
+from dbcluster.options import MAX_CELLS, MAX_SUMMARIES, Options, folded
+from dbcluster.parallel import slices
+from dbcluster.summaries import Summaries, systematic_sample
 
 DRIFT = 1.25  # the scales are reviewed when a column's spread has changed by this factor
+ORDERED_ROWS, ORDERED_NUMBERS = (
+    250_000,
+    8_000_000,
+)  # the first rows are sorted, so their order does not matter
+FADED = 0.01  # of a row: a summary with less weight is dropped
+ARRIVALS = 4096  # the most new rows that an update keeps as a sample
+FINENESS = 3  # with max_distance, summaries are this many times narrower than that
 
 
 class Summariser:
@@ -41,6 +51,12 @@ class Summariser:
         self.intake = Intake(features, vocabulary, options, start.space if start and start.n_rows else space)
         options.budget(self.intake.numbers)  # refuse at once what is past the limits
         self._batcher = Batcher(features)
+        numbers = sum(feature.width or 1 for feature in features)
+        self._first: list[Rows] | None = []  # rows that wait to be sorted
+        self._first_rows, self._most_first_rows = 0, min(ORDERED_ROWS, ORDERED_NUMBERS // numbers)
+        self._tight_groups = 1
+        self._rows: Summaries | None = None  # a whole table within the budget needs no tree
+        self._arrivals: list[Summaries] | None = [] if start else None
         self._tree: CFTree | None = None
         self._reviewed_spread: Floats = np.empty(0)
         if start:
@@ -48,28 +64,39 @@ class Summariser:
             if len(start.summaries):
                 self.intake.resume(start.space, start.summaries)
                 pressed = start.threshold > (options.threshold or 0)
-                self._plant(start.space.scale, start.summaries, start.threshold, pressed)
+                self._plant(
+                    start.space.scale, start.summaries, max(start.threshold, options.threshold or 0), pressed
+                )
 
     @property
     def cells(self) -> int:
         """Roughly the numbers held."""
         width = self.intake.numbers + len(self.intake.categories) + 2
-        return width * (self._batcher.waiting + 4 * len(self._tree or ()))
+        waiting = self._batcher.waiting + self._first_rows
+        return width * (waiting + 4 * len(self._tree or ()))
+
+    @property
+    def is_ordering(self) -> bool:
+        return self._first is not None
 
     def add(self, rows: Rows) -> None:
+        if self._first is not None:
+            room = self._most_first_rows - self._first_rows
+            self._first.append(rows[:room].copy())  # a view would keep its whole array alive
+            self._first_rows += min(room, len(rows))
+            if len(rows) <= room:
+                return
+            self.stop_ordering()
+            rows = rows[room:]
         for batch in self._batcher.add(rows):
             self._insert(*self.intake.admit(batch)[:2])
 
     def digest(self) -> Digest:
         """The summaries of all rows so far."""
-        summaries = None
+        self.stop_ordering(last=True)
         for batch in self._batcher.rest():
-            points, weights, _ = self.intake.admit(batch)
-            few = len(points) <= self.options.budget(points.shape[1])
-            if few and self._tree is None and not self.options.threshold:
-                summaries = Summaries.of_rows(points, weights)
-            else:
-                self._insert(points, weights)
+            self._insert(*self.intake.admit(batch)[:2])
+        summaries = self._rows
         space = self.intake.space(final=True)
         threshold = self.options.threshold or 0.0
         if self._tree is not None:
@@ -78,11 +105,48 @@ class Summariser:
             summaries = Summaries.of_rows(np.empty((0, self.intake.numbers)))
         sorted_space = space.with_categories(in_order(space.categories, space.features))
         summaries = moved(summaries, space, sorted_space)
-        return Digest.of(sorted_space, summaries, threshold, self.intake.rows, self.intake.skipped)
+        digest = Digest.of(sorted_space, summaries, threshold, self.intake.rows, self.intake.skipped)
+        arrivals = moved(self._sample(len(space.scale)), space, sorted_space) if self._arrivals else None
+        return replace(digest, tight_groups=self._tight_groups, arrivals=arrivals)
+
+    def stop_ordering(self, last: bool = False) -> None:
+        """Summarise the first rows, in an order of their own. Categories make rows wide, so go in batches."""
+        first, self._first, self._first_rows, options = self._first, None, 0, self.options
+        if not (first and any(map(len, first))):
+            return
+        rows = Rows.concatenate(first)
+        first.clear()
+        rows = rows[
+            canonical_order(rows, self.intake.vocabulary, len(rows) > options.budget(self.intake.numbers))
+        ]
+        size = len(rows) if rows.codes is None else max(self._batcher.size, 8192)
+        for part in slices(len(rows), size):
+            points, weights, _ = self.intake.admit(rows[part])
+            few = len(points) <= options.budget(points.shape[1])
+            if last and few and len(rows) <= size and self._tree is None and not options.threshold:
+                self._rows = Summaries.of_rows(points, weights)
+                return
+            self._insert(points, weights)
+            if not (few or part.start or options.n_clusters or options.max_distance or options.threshold):
+                assert self._tree
+                self._tight_groups = count_groups(points, self._tree.scale)
 
     def _insert(self, points: Floats, weights: Floats | None) -> None:
-        if len(points):
-            self._review(points.shape[1]).add_rows(points, weights)
+        if not len(points):
+            return
+        tree = self._review(points.shape[1])
+        # A wide tree picks its leaves best from many rows at once, and a narrow one settles batch by batch.
+        for part in slices(len(points), len(points) if points.shape[1] > WIDE else self._batcher.size):
+            tree.add_rows(points[part], None if weights is None else weights[part])
+        if self._arrivals is not None:
+            self._arrivals.append(_thinned(Summaries.of_rows(points, weights), ARRIVALS))
+            if sum(map(len, self._arrivals)) > 4 * ARRIVALS:
+                self._arrivals = [self._sample(points.shape[1])]
+
+    def _sample(self, dimensions: int) -> Summaries:
+        return _thinned(
+            Summaries.concatenate([each.widened(dimensions) for each in self._arrivals or ()]), ARRIVALS
+        )
 
     def _review(self, dimensions: int) -> CFTree:
         """The tree, rebuilt if the rows so far call for other scales or more dimensions."""
@@ -102,10 +166,44 @@ class Summariser:
         return self._plant(scale, tree.summaries.widened(dimensions), threshold, tree.pressed)
 
     def _plant(self, scale: Floats, summaries: Summaries | None, threshold: float, pressed: bool) -> CFTree:
-        self._tree = CFTree(scale, threshold, self.options.budget(len(scale)), pressed)
+        self._tree = _new_tree(scale, self.options, threshold, pressed)
         if summaries:
             self._tree.restore(summaries)
         return self._tree
+
+
+def faded(digest: Digest, decay: float) -> Digest:
+    """With all weights multiplied by `decay`, and without the summaries that have faded to nothing."""
+    summaries = digest.summaries
+    if decay == 1 or not len(summaries):
+        return digest
+    summaries = Summaries(summaries.weight * decay, summaries.mean, summaries.ssd * decay)
+    # Relative to the heaviest too, since weights may be shares, and a model is never left without summaries.
+    summaries = summaries[summaries.weight >= FADED * min(1.0, summaries.weight.max())]
+    # The threshold is found anew, or it could only rise through the years.
+    return Digest.of(digest.space, summaries, 0.0, digest.n_rows, digest.n_skipped)
+
+
+def _new_tree(scale: Floats, options: Options, threshold: float, pressed: bool = False) -> CFTree:
+    """With `max_distance` the summaries must stay fine, so the budget gives way and not the threshold."""
+    if not options.max_distance:
+        return CFTree(scale, threshold, options.budget(len(scale)), pressed)
+    budget = options.max_summaries or min(MAX_SUMMARIES, MAX_CELLS // len(scale))
+    full = ClusterError(
+        f"The rows need over {budget:,} summaries at this ",
+        Option("max_distance"),
+        *([". Raise it, or ", Option("max_summaries")] if options.max_summaries else [". Raise it"]),
+        ", or cluster a part of the rows at a time.",
+    )
+    return CFTree(scale, options.threshold or options.radius / FINENESS, budget, on_full=full)
+
+
+def _thinned(rows: Summaries, most: int) -> Summaries:
+    if len(rows) <= most:
+        return rows[np.arange(len(rows))]
+    return Summaries.of_rows(
+        rows.mean[systematic_sample(rows.weight, most)], np.full(most, rows.weight.sum() / most)
+    )
 
 
 def merge_digests(digests: Sequence[Digest], options: Options, space: Space | None = None) -> Digest:
@@ -117,9 +215,10 @@ def merge_digests(digests: Sequence[Digest], options: Options, space: Space | No
         return replace(filled[0], n_skipped=n_skipped)
     space = space or _common_space(filled, options)
     # Under a threshold that a budget forced, the fine summaries of dense regions would be merged away.
-    tree = CFTree(space.scale, options.threshold or 0.0, options.budget(len(space.scale)))
+    tree = _new_tree(space.scale, options, options.threshold or 0.0)
     tree.add_summaries(Summaries.concatenate([moved(each.summaries, each.space, space) for each in filled]))
-    return Digest.of(space, tree.summaries, tree.threshold, n_rows, n_skipped)
+    merged = Digest.of(space, tree.summaries, tree.threshold, n_rows, n_skipped)
+    return replace(merged, tight_groups=max(each.tight_groups for each in filled))
 
 
 def _aligned(digest: Digest, like: Space) -> Digest:

@@ -16,8 +16,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from dbcluster.arrays import Floats
-from dbcluster.clustering import NOISE
+from dbcluster.arrays import NOISE, Floats
 from dbcluster.clustering.dendrogram import sse_curve
 from dbcluster.model import Model
 from dbcluster.options import folded

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbcluster.clustering import NOISE
+from dbcluster.arrays import NOISE
 from dbcluster.model import Model
 
 

@@ -209,7 +209,7 @@ def test_numbers_in_text(con, text):
     con.execute("CREATE TABLE m AS FROM birch_fit('t')")
     assert value(con, "SELECT features FROM m") == ["x", "y"]
     read = column(con, "SELECT centroid[1] FROM birch_summaries('m')")
-    assert read == pytest.approx(POINTS[60:, 0], abs=0.00501)
+    assert np.sort(read) == pytest.approx(np.sort(POINTS[60:, 0]), abs=0.00501)
     found = labels(con, "birch_predict('t', 'm')")
     assert (set(found[:60]), ari(TRUTH[60:], found[60:])) == ({NULL}, 1)
     assert np.array_equal(labels(con), found)
@@ -234,7 +234,7 @@ def test_numbers_in_text(con, text):
 def test_ways_to_write_a_number(con, texts, numbers):
     create(con, "t", x=texts)
     con.execute("CREATE TABLE m AS FROM birch_fit('t', features := ['x'])")
-    assert column(con, "SELECT centroid[1] FROM birch_summaries('m')").tolist() == numbers
+    assert sorted(column(con, "SELECT centroid[1] FROM birch_summaries('m')")) == sorted(numbers)
 
 
 @pytest.mark.parametrize("texts", [["1,234", "5,678"], ["1,5", "1.5"], ["303", "1.206"]])

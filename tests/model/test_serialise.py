@@ -42,7 +42,7 @@ def test_cluster_is_fit_and_predict(con, options):
 @fitted
 def test_plain_columns(con):
     (model,) = records(con, "FROM m")
-    expected = {"format_version": 1, "features": ["x", "y"], "n_rows": 600, "n_skipped": 0, "threshold": 0}
+    expected = {"format_version": 2, "features": ["x", "y"], "n_rows": 600, "n_skipped": 0, "threshold": 0}
     expected |= {"max_summaries": 8000, "n_summaries": 600, "n_clusters": 3, "method": "chameleon"}
     assert {name: model[name] for name in expected} == expected
     assert 0.5 < model["cpcc"] <= 1
@@ -135,29 +135,29 @@ def test_a_stored_model_of_format_1(con):
     assert column(con, f"SELECT n_clusters FROM birch_recluster({model}, n_clusters := 2)").tolist() == [2, 2]
 
 
-@fitted
-def test_the_columns_of_format_1_have_not_changed(con):
-    """A change needs a new format_version, and a stored model of its own."""
-    stored, written = (
-        con.sql(f"SELECT * EXCLUDE (store) FROM '{DATA}/format_1_model.parquet'"),
-        con.table("m"),
-    )
-    assert (written.columns, written.types) == (stored.columns, stored.types)
+def test_a_model_of_format_1_is_rewritten_with_its_labels_and_mixes_with_new_ones(con):
+    model, rows = f"'{DATA}/format_1_model.parquet'", f"'{DATA}/format_1_rows.parquet'"
+    con.execute(f"CREATE TABLE old AS SELECT 'mine' AS notes, * FROM {model}")
+    con.execute(f"CREATE TABLE new AS FROM birch_merge({model})")
+    one = f"FROM {model} LIMIT 1"
+    con.execute(f"CREATE TABLE mixed AS ({one}) UNION ALL BY NAME (FROM new ANTI JOIN ({one}) USING (store))")
+    assert column(con, "SELECT format_version FROM new").tolist() == [2, 2]
+    assert sorted(column(con, "SELECT format_version FROM mixed")) == [1, 2]
+    for name in "old", "new", "mixed":
+        found = records(con, f"SELECT cluster_id, expected FROM birch_predict({rows}, '{name}')")
+        assert [row["cluster_id"] for row in found] == [row["expected"] for row in found]
+    refused(con, "FROM birch_merge('old')", '"notes".*Rename')
 
 
-def test_new_rows_get_the_cluster_of_their_nearest_summary(con):
+def test_new_rows_get_the_cluster_of_their_nearest_prototype(con):
     create(con, "t", rings(5000)[0] * [1, 1000], "ab")
     con.execute("CREATE TABLE m AS FROM birch_fit('t', max_summaries := 300, n_clusters := 9)")
     new = np.random.default_rng(1).normal(0, [3, 3000], (5000, 2))
     create(con, "new", new, "ab")
-    scales, centroids = (
-        value(con, "SELECT scales FROM m"),
-        column(con, "SELECT centroid FROM birch_summaries('m')"),
-    )
+    scales, prototypes = con.sql("SELECT scales, prototypes FROM m").fetchall()[0]
+    centroids, ids = (np.array([each[name] for each in prototypes]) for name in ("centroid", "cluster_id"))
     nearest = cdist(new / scales, centroids / scales).argmin(axis=1)
-    assert np.array_equal(
-        labels(con, "birch_predict('new', 'm')"), labels(con, "birch_summaries('m')")[nearest]
-    )
+    assert np.array_equal(labels(con, "birch_predict('new', 'm')"), ids[nearest])
 
 
 @fitted
@@ -190,8 +190,8 @@ def test_predict_matches_features_by_name(con, columns, option):
         ("FROM m", "FROM t", "order of the arguments"),
         ("FROM t", "FROM m LIMIT 0", "no rows"),
         ("FROM t", "FROM m UNION ALL FROM m", "birch_merge"),
-        ("FROM t", "SELECT * REPLACE (2 AS format_version) FROM m", "Upgrade"),
-        ("FROM t", "SELECT 2 AS format_version", "Upgrade"),
+        ("FROM t", "SELECT * REPLACE (3 AS format_version) FROM m", "Upgrade"),
+        ("FROM t", "SELECT 3 AS format_version", "Upgrade"),
         ("FROM t", "SELECT * EXCLUDE (scales) FROM m", 'lacks "scales"'),
         ("FROM t", "SELECT COLUMNS(*)::VARCHAR FROM m", "CSV"),
     ],
@@ -314,12 +314,13 @@ def test_the_dendrogram_is_a_linkage_matrix_that_explains_the_sse_curve(con, met
     linkage = np.array(merges.fetchall(), float)
     assert hierarchy.is_valid_linkage(linkage, throw=True)
     leaf = column(con, "SELECT leaf FROM birch_summaries('m')")
+    points = column(con, "SELECT centroid FROM birch_summaries('m')")  # each row is a summary
     curve = dict(con.sql("SELECT n_clusters, sse FROM birch_sse_curve('m')").fetchall())
     linkage[:, 2] = np.arange(len(linkage))  # so that tied heights are cut in the order of the merges
     for k in 1, 3, 10:
         cut = hierarchy.fcluster(linkage, k, "maxclust")[leaf]
         assert curve[k] == pytest.approx(
-            sum(np.sum(cut == c) * POINTS[cut == c].var(axis=0).sum() for c in set(cut))
+            sum(np.sum(cut == c) * points[cut == c].var(axis=0).sum() for c in set(cut))
         )
 
 

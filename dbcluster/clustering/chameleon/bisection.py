@@ -29,7 +29,7 @@ def bisection(around: Neighborhoods, vertices: Ints) -> tuple[float, float]:
     )
     mass = around.mass[vertices]
     volume = np.bincount(source, graph.weight, count).astype(np.float64)
-    group = partition(graph, mass, volume, COARSEST, gaps=False)
+    group = partition(graph, mass, volume, COARSEST)
     groups = int(group.max()) + 1
     side = _spectral_halves(contracted(graph, group, groups), np.bincount(group, mass).astype(np.float64))[
         group

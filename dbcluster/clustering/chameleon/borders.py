@@ -4,26 +4,39 @@ import numpy as np
 
 from dbcluster.arrays import Bools, Floats, Ints
 from dbcluster.clustering.chameleon.graph import Neighborhoods
+from dbcluster.clustering.tuning import TUNING
 from dbcluster.jit import lean_kernel
 
 ROUNDS = 12  # a border moves about one neighbourhood in each
-FIT = 2.0  # the weight of how well a summary's density fits a cluster, beside its neighbours' votes
-MOST_FIT = 3.0  # however good, a fit must not carry a summary across a gap
-MOST_SAY = 2.0  # nor must the votes of much denser neighbours
-DISTINCT = 2.0  # densities tell clusters apart once their squared difference is this many variances
-LEAST_VARIANCE = 0.01  # of closeness: its error, which even a perfectly even cluster has
 
 
 def settle(around: Neighborhoods, labels: Ints) -> None:
     """Denser neighbours have more say, which draws borders into valleys. Clusters keep half their rows."""
-    mass, closeness = around.mass, around.closeness
+    mass, log_density = around.mass, around.log_density
     rows = np.bincount(labels, mass)
-    mean = np.bincount(labels, mass * closeness) / rows
-    variance = np.bincount(labels, mass * (closeness - mean[labels]) ** 2) / rows + LEAST_VARIANCE
+    mean = np.bincount(labels, mass * log_density) / rows
+    variance = np.bincount(labels, mass * (log_density - mean[labels]) ** 2) / rows + 1 / around.neighbors**2
     pull, unsettled = np.zeros(len(rows)), np.ones(len(mass), np.bool_)
     _settle(
-        *around.graph, mass, closeness, np.exp(closeness), mean, variance, rows / 2, pull, unsettled, labels
+        *around.graph,
+        mass,
+        log_density,
+        np.exp(log_density),
+        mean,
+        variance,
+        rows / 2,
+        pull,
+        unsettled,
+        labels,
     )
+
+
+def disputed(around: Neighborhoods, labels: Ints) -> Bools:
+    """The summaries that overlap one of another cluster, by more than a weak edge."""
+    start, target, weight = around.graph
+    source = np.repeat(np.arange(len(labels)), np.diff(start))
+    foreign = np.add.reduceat(weight * (labels[source] != labels[target]), start[:-1])
+    return np.asarray(foreign > TUNING.weak_edge * np.add.reduceat(weight, start[:-1]))
 
 
 @lean_kernel
@@ -32,7 +45,7 @@ def _settle(
     target: Ints,
     weight: Floats,
     mass: Floats,
-    closeness: Floats,
+    log_density: Floats,
     say: Floats,
     mean: Floats,
     variance: Floats,
@@ -51,17 +64,16 @@ def _settle(
             if not foreign or spare[home] < mass[v]:
                 continue
             for edge in range(start[v], start[v + 1]):
-                pull[labels[target[edge]]] += np.sqrt(weight[edge]) * min(
-                    say[target[edge]], MOST_SAY * say[v]
-                )
+                pull[labels[target[edge]]] += np.sqrt(weight[edge]) / (1 + say[v] / say[target[edge]])
             best, staying = 0.0, pull[home]
             for edge in range(start[v], start[v + 1]):
                 other = labels[target[edge]]
                 if pull[other] > 0 and other != home:
                     gain = np.log(pull[other] / staying)
                     step, scatter = mean[other] - mean[home], variance[other] + variance[home]
-                    if step * step > DISTINCT * scatter:
-                        gain += min(FIT * step * (closeness[v] - mean[home] - step / 2) / scatter, MOST_FIT)
+                    gain += np.tanh(step * (log_density[v] - mean[home] - step / 2) / scatter) * min(
+                        step * step / scatter, 2
+                    )
                     if gain > best:
                         best, labels[v] = gain, other
                 pull[other] = 0.0

@@ -3,47 +3,38 @@
 import numpy as np
 
 from dbcluster.arrays import Bools, Floats
-from dbcluster.clustering.chameleon.evidence import Evidence
-from dbcluster.clustering.chameleon.graph import LEAST_GROUP
+from dbcluster.clustering.chameleon.graph import TAIL
 from dbcluster.clustering.chameleon.merge import Tree
+from dbcluster.clustering.chameleon.parts import ROWS
+from dbcluster.clustering.dendrogram import node_totals
+from dbcluster.clustering.tuning import Tuning
 
-# Beside a far plainer split, one with hardly any evidence to spare is a chance dent in a curve.
-DWARFED, MARGIN = 0.1, 0.5
-CROWD = 3  # past this many clusters, another piece of their size is likely to be one more
-MOST_LIKELY = 2.5  # the most evidence that it gains, or a thousand clusters would vouch for any piece
-
-# With n_clusters given, the weights in a merge's rank, beside any evidence that it lacks:
-PLAINER = 0.5  # the log of the evidence that it has to spare
-SIZE = 0.6  # the log of its smaller side's share
-HEIGHT = 0.55  # its height, which parts the large divisions from the lumps within them
-HIGHEST = 8.5  # from this height it is a gap
-STRAYS = 0.55  # the handicap of a side that is too small to be a cluster by itself
+TERMS = "evidence", "size", "height"
 
 
-def evident(evidence: Evidence, rows: float) -> Bools:
-    """The merges with enough evidence. As in Benjamini and Hochberg's test, each find lowers the bar."""
-    strength = np.where(_strays(evidence.share, rows), -np.inf, evidence.strength)
-    undone, before = strength > min(DWARFED * strength.max(initial=0), MARGIN), CROWD
-    while (count := 1 + int(np.count_nonzero(undone))) > before:
-        likely = min(np.log(count / CROWD), MOST_LIKELY) - np.abs(np.log(evidence.share * count))
-        undone, before = undone | (strength + likely > 0), count
-    return undone
+def evident(tree: Tree, evidence: Floats, part_rows: Floats, tuning: Tuning) -> Bools:
+    """The merges with evidence, and those that crossed empty space, unless they only took in a few rows."""
+    rows = node_totals(tree.hierarchy(np.arange(len(part_rows))), part_rows)
+    fewest = np.clip(rows[-1] / tuning.least_group, 1.5, tuning.least_group - 0.5)
+    undone = np.append(evidence > 0, np.ones(len(tree.children) - len(evidence), np.bool_))
+    return undone & (rows[tree.children].min(axis=1) >= fewest)
 
 
-def strongest(tree: Tree, evidence: Evidence, rows: float, n_clusters: int) -> Bools:
+def rank_terms(tree: Tree, evidence: Floats) -> Floats:
     """Size counts beside evidence, so that a few far rows do not take one of the clusters asked for."""
-    strength, share, _ = evidence
-    rank = np.minimum(strength, 0) + PLAINER * np.log1p(np.maximum(strength, 0)) + SIZE * np.log(share)
-    linked = len(tree.links)
-    rank[:linked] -= HEIGHT * np.maximum(HIGHEST - tree.height[:linked], 0)
-    return highest(rank - STRAYS * _strays(share, rows), n_clusters)
+    # The merges across empty space are as high as any, and the farther are the plainer.
+    distance = tree.height[len(evidence) :]
+    apart = (evidence.max(initial=0) + 1) * (1 + distance / (distance.max(initial=0) or 1))
+    height = np.append(np.minimum(tree.height[: len(evidence)], TAIL / 2), np.full(len(apart), TAIL / 2))
+    share = tree.totals[tree.children[:, 1], ROWS] / tree.totals[-1, ROWS]
+    return np.column_stack([np.arcsinh(np.append(evidence, apart)), np.log(share), height])
+
+
+def strongest(tree: Tree, evidence: Floats, n_clusters: int, tuning: Tuning) -> Bools:
+    return highest(rank_terms(tree, evidence) @ tuning.rank, n_clusters)
 
 
 def highest(rank: Floats, n_clusters: int) -> Bools:
     undone = np.zeros(len(rank), np.bool_)
     undone[np.argsort(-rank, kind="stable")[: n_clusters - 1]] = True
     return undone
-
-
-def _strays(share: Floats, rows: float) -> Bools:
-    return share < min((LEAST_GROUP - 0.5) / rows, 1 / LEAST_GROUP)

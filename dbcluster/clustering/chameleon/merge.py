@@ -7,17 +7,17 @@ import numpy as np
 
 from dbcluster.arrays import Bools, Floats, Ints
 from dbcluster.clustering.chameleon.parts import (
-    CLOSENESS_BY_WEIGHT,
     EDGES,
     INNER_EDGES,
     INNER_WEIGHT,
-    OUTER_CLOSENESS_BY_WEIGHT,
-    OUTER_WEIGHT,
     ROWS,
     WEIGHT,
     Parts,
 )
 from dbcluster.clustering.chameleon.scores import height
+from dbcluster.clustering.dendrogram import root
+from dbcluster.clustering.result import Hierarchy
+from dbcluster.clustering.tuning import TUNING, Tuning
 from dbcluster.jit import inlined, lean_kernel
 from dbcluster.spatial.spanning_tree import spanning_joins
 from dbcluster.summaries import Summaries
@@ -34,9 +34,22 @@ class Tree(NamedTuple):
     links: Floats  # of the merges along links
     totals: Floats  # of each node
 
+    def hierarchy(self, part: Ints) -> Hierarchy:
+        """Heights from 0 that never fall. Unlinked clusters meet on top, the farthest twice as high."""
+        linked = len(self.links)
+        height = np.maximum.accumulate(self.height[:linked] - self.height[:1])
+        if linked < len(self.height):
+            distance = self.height[linked:]
+            height = np.append(height, (height.max(initial=0) + 1) * (1 + distance / (distance[-1] or 1)))
+        return Hierarchy(part, self.children, height)
+
 
 def merge(
-    summaries: Summaries, parts: Parts, rule: int, review: Callable[[Tree, int], None] | None = None
+    summaries: Summaries,
+    parts: Parts,
+    rule: int,
+    review: Callable[[Tree, int], None] | None = None,
+    tuning: Tuning = TUNING,
 ) -> Tree:
     """`review` may change the totals of each new node before its links are scored."""
     count, links = len(parts.totals), len(parts.links)
@@ -48,10 +61,10 @@ def merge(
         parts.ends.flatten(), np.empty(2 * links, np.int64), np.full((len(totals), 3), -1),
         parts.ends.copy(), parts.links.copy(), np.full(2 * links + 2, np.inf),
     )  # fmt: skip
-    done, rows = 0, float(summaries.weight.sum())
+    done, weights = 0, (float(tuning.closeness), tuning.step / float(summaries.weight.sum()))
     while done < count - 1:
         stop = done + 1 if review else count - 1
-        done = _merge(rule, rows, done, stop, *state, *tree)
+        done = _merge(rule, weights, done, stop, *state, *tree)
         if done < stop:
             _join_unlinked(summaries, parts.part, tree, done)
             break
@@ -79,14 +92,6 @@ def _join_unlinked(summaries: Summaries, part: Ints, tree: Tree, done: int) -> N
 
 
 @inlined
-def _root(parent: Ints, node: int) -> int:
-    while parent[node] != node:
-        parent[node] = parent[parent[node]]
-        node = parent[node]
-    return node
-
-
-@inlined
 def _unite(a: int, b: int, step: int, children: Ints, totals: Floats) -> None:
     children[step, 0], children[step, 1] = (a, b) if totals[a, ROWS] >= totals[b, ROWS] else (b, a)
     for column in range(totals.shape[1]):
@@ -106,7 +111,7 @@ def _enter(lowest: Floats, link: int, value: float) -> None:
 @lean_kernel
 def _merge(
     rule: int,
-    rows: float,
+    weights: tuple[float, float],
     first: int,
     stop: int,
     owner: Ints,
@@ -133,7 +138,7 @@ def _merge(
             while end >= 0:
                 if owner[end ^ 1] < node:
                     _enter(
-                        lowest, end >> 1, height(rule, totals, node, owner[end ^ 1], links, end >> 1, rows)
+                        lowest, end >> 1, height(rule, totals, node, owner[end ^ 1], links, end >> 1, weights)
                     )
                 end = following[end]
         if lowest[1] == np.inf:
@@ -150,8 +155,6 @@ def _merge(
         _unite(a, b, step, children, totals)
         totals[top, INNER_WEIGHT] += links[best, WEIGHT]
         totals[top, INNER_EDGES] += links[best, EDGES]
-        totals[top, OUTER_WEIGHT] -= 2 * links[best, WEIGHT]
-        totals[top, OUTER_CLOSENESS_BY_WEIGHT] -= 2 * links[best, CLOSENESS_BY_WEIGHT]
         links[best, WEIGHT] = 0.0
         _enter(lowest, best, np.inf)
 
@@ -181,7 +184,7 @@ def _merge(
 def _adopt(joins: Ints, done: int, parent: Ints, children: Ints, totals: Floats) -> None:
     for step in range(len(joins)):
         if step >= done:
-            _unite(_root(parent, joins[step, 0]), _root(parent, joins[step, 1]), step, children, totals)
+            _unite(root(parent, joins[step, 0]), root(parent, joins[step, 1]), step, children, totals)
         parent[children[step, 0]] = parent[children[step, 1]] = len(joins) + 1 + step
 
 
@@ -189,7 +192,7 @@ def _adopt(joins: Ints, done: int, parent: Ints, children: Ints, totals: Floats)
 def _components(joins: Ints, undone: Bools, label: Ints) -> None:
     for step in range(len(joins)):
         if not undone[step]:
-            a, b = _root(label, joins[step, 0]), _root(label, joins[step, 1])
+            a, b = root(label, joins[step, 0]), root(label, joins[step, 1])
             label[max(a, b)] = min(a, b)
     found = 0
     for part in range(len(label)):  # a parent comes before its children, so it has its label by then

@@ -7,18 +7,20 @@ from dbcluster.clustering.chameleon.graph import Graph
 from dbcluster.jit import lean_kernel
 
 SHRINK = 3.0  # the factor by which each level has fewer vertices
-WEAK = 0.003  # an edge with less than this share of the volume at both of its ends spans a gap
 SWEEPS = 2  # a third round of moves changes next to nothing
 
 
-def partition(graph: Graph, size: Floats, volume: Floats, parts: int, gaps: bool = True) -> Ints:
-    """Each vertex's part. There are about `parts` well-knit ones, or more if `gaps` keep them apart."""
+def partition(graph: Graph, size: Floats, volume: Floats, parts: int, weak: float = 0.0) -> Ints:
+    """Each vertex's part. There are about `parts` well-knit ones, or more where only weak edges join them.
+
+    An edge is weak if it has less than that share of the volume at both of its ends.
+    """
     levels = []
     while len(size) > parts:
         count = len(size)
         group, grouped = np.full(count, -1), np.zeros((2, count))
         joins = count - max(parts, int(count / SHRINK))
-        groups = _match(*graph, size.argsort(kind="stable"), size, volume, WEAK * gaps, joins, group, grouped)
+        groups = _match(*graph, size.argsort(kind="stable"), size, volume, weak, joins, group, grouped)
         if groups == count:
             break
         levels.append((graph, size, group))

@@ -6,10 +6,11 @@ import numpy as np
 
 from dbcluster.arrays import Floats, Ints
 from dbcluster.clustering.chameleon.bisection import bisection
+from dbcluster.clustering.chameleon.borders import disputed, settle
 from dbcluster.clustering.chameleon.cut import evident, highest
-from dbcluster.clustering.chameleon.default import clustering, merged
+from dbcluster.clustering.chameleon.evidence import split_terms
 from dbcluster.clustering.chameleon.graph import Graph, Neighborhoods, neighborhoods
-from dbcluster.clustering.chameleon.merge import Tree, merge
+from dbcluster.clustering.chameleon.merge import Tree, components, merge
 from dbcluster.clustering.chameleon.parts import (
     INNER_EDGES,
     INNER_WEIGHT,
@@ -20,8 +21,9 @@ from dbcluster.clustering.chameleon.parts import (
     split,
     summed,
 )
-from dbcluster.clustering.chameleon.scores import KARYPIS, ROCK, SHATOVSKA
-from dbcluster.clustering.result import Clustering, Request
+from dbcluster.clustering.chameleon.scores import DEFAULT, KARYPIS, ROCK, SHATOVSKA
+from dbcluster.clustering.result import Partition, Request
+from dbcluster.clustering.view import graph_view
 from dbcluster.jit import lean_kernel
 from dbcluster.summaries import Summaries
 
@@ -30,8 +32,8 @@ STRAY = 0.1  # a piece under this share of an average cluster does not count as 
 NO_LINKS = 1e-3  # neighbours that share no others still merge in the end
 
 
-def karypis(summaries: Summaries, request: Request, *, mutual: bool = False) -> Clustering:
-    """Merge by relative interconnectivity and closeness, both measured against each cluster's bisection."""
+def karypis(summaries: Summaries, request: Request, *, mutual: bool = False) -> Partition:
+    """Merge by relative interconnectivity and log_density, both measured against each cluster's bisection."""
     around, parts = _first_phase(summaries, request, mutual)
     held = dict(enumerate(np.split(parts.part.argsort(kind="stable"), np.bincount(parts.part).cumsum()[:-1])))
 
@@ -49,12 +51,12 @@ def karypis(summaries: Summaries, request: Request, *, mutual: bool = False) -> 
     return _second_phase(summaries, request, around, parts, KARYPIS, review)
 
 
-def shatovska(summaries: Summaries, request: Request, *, mutual: bool = False) -> Clustering:
+def shatovska(summaries: Summaries, request: Request, *, mutual: bool = False) -> Partition:
     """Merge by the modified score, which compares edge counts and mean weights and needs no bisection."""
     return _second_phase(summaries, request, *_first_phase(summaries, request, mutual), SHATOVSKA)
 
 
-def rock(summaries: Summaries, request: Request, *, mutual: bool = False) -> Clustering:
+def rock(summaries: Summaries, request: Request, *, mutual: bool = False) -> Partition:
     """Merge by links, the neighbours that two neighbours share, against the number expected for the sizes."""
     around, parts = _first_phase(summaries, request, mutual)
     start, target, weight = around.graph
@@ -65,7 +67,7 @@ def rock(summaries: Summaries, request: Request, *, mutual: bool = False) -> Clu
 
 
 def _first_phase(summaries: Summaries, request: Request, mutual: bool) -> tuple[Neighborhoods, Parts]:
-    around = neighborhoods(summaries, request.n_neighbors, mutual)
+    around = neighborhoods(graph_view(summaries, request), request.n_neighbors, mutual)
     parts = split(around, PARTS, request.n_clusters)
     lone = parts.totals[:, INNER_EDGES] == 0  # one summary, whose inner edges are those among its rows
     parts.totals[lone, INNER_WEIGHT], parts.totals[lone, INNER_EDGES] = parts.totals[lone][
@@ -81,19 +83,22 @@ def _second_phase(
     parts: Parts,
     rule: int,
     review: Callable[[Tree, int], None] | None = None,
-) -> Clustering:
+) -> Partition:
     """The last merges are undone, as in the papers, but not those that only took in a stray piece."""
-    n_clusters = request.n_clusters or _default_count(summaries, around, parts)
+    n_clusters = request.n_clusters or _evident_count(summaries, request, around, parts)
     tree = merge(summaries, parts, rule, review)
     share = tree.totals[tree.children[:, 1], ROWS] / tree.totals[-1, ROWS]
     rank = np.where(share >= STRAY / n_clusters, 1 + np.arange(len(share)), share)
-    return clustering(around, parts, tree, highest(rank, n_clusters))
+    labels = components(tree.joins, highest(rank, n_clusters), len(parts.totals))[parts.part]
+    settle(around, labels)
+    return Partition(labels, tree.hierarchy(parts.part), disputed(around, labels))
 
 
-def _default_count(summaries: Summaries, around: Neighborhoods, parts: Parts) -> int:
-    """The papers leave the number of clusters to the user. This is the default method's, without strays."""
-    evidence = merged(summaries, around, parts)[1]
-    shares = evidence.share[evident(evidence, float(summaries.weight.sum()))]
+def _evident_count(summaries: Summaries, request: Request, around: Neighborhoods, parts: Parts) -> int:
+    """The papers leave the number of clusters to the user. This is the graph's evidence, without strays."""
+    tree, tuning = merge(summaries, parts, DEFAULT), request.tuning
+    undone = evident(tree, split_terms(tree, around) @ tuning.split, parts.totals[:, ROWS], tuning)
+    shares = tree.totals[tree.children[undone, 1], ROWS] / tree.totals[-1, ROWS]
     return 1 + int(np.count_nonzero(shares >= STRAY / (1 + len(shares))))
 
 

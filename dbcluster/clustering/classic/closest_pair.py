@@ -40,8 +40,17 @@ class _Blocks(NamedTuple):
     reach: Floats
 
 
-def ward_joins(summaries: Summaries) -> tuple[Ints, Floats]:
-    """Ward's merges in order, and their heights on SciPy's scale."""
+def ward_joins(summaries: Summaries, cluster: Ints | None = None) -> tuple[Ints, Floats]:
+    """Ward's merges in order, and their heights on SciPy's scale. Those within a `cluster` come first."""
+    if cluster is not None and cluster.any():
+        # One more coordinate sets the clusters farther apart than any merge inside one can be high.
+        apart = 2 * np.sqrt(summaries.total().sse[0] / summaries.weight.min()) or 1.0
+        lifted = Summaries.of_rows(np.column_stack([summaries.mean, apart * cluster]), summaries.weight)
+        joins, height = _joins(lifted, 0)
+        inside, member = len(summaries) - cluster.max() - 1, np.unique(cluster, return_index=True)[1]
+        upper_joins, height[inside:] = _joins(summaries.pooled(cluster), 0)
+        joins[inside:] = member[upper_joins]
+        return joins, height
     return _joins(summaries, 0)
 
 

@@ -8,13 +8,14 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks import generators as shapes
-from dbcluster.clustering import chameleon, cluster
+from dbcluster.clustering.chameleon import published
+from dbcluster.clustering.methods import cluster
+from dbcluster.clustering.prototypes import labels_of as labels_by
 from dbcluster.clustering.result import Request
 from dbcluster.features.rows import Rows
 from dbcluster.features.space import Feature
 from dbcluster.options import GRAPH_METHODS, Options
 from dbcluster.pipeline.summarise import Summariser
-from dbcluster.spatial.neighbors import nearest_of
 from dbcluster.summaries import Summaries
 
 
@@ -27,8 +28,8 @@ def summarise(points, **options):
 def labels_of(points, **options):
     options["standardize"] = False
     summaries = summarise(points, **options)
-    labels = cluster(summaries, Options(**options)).labels
-    return labels[nearest_of(summaries.mean, points, np.ones(points.shape[1]))]
+    scale = np.ones(points.shape[1])
+    return labels_by(cluster(summaries, scale, Options(**options)).prototypes, points, scale)
 
 
 def score(table, **options):
@@ -184,7 +185,7 @@ def test_noise_spares_the_slopes_of_a_peak_but_not_a_far_cloud():
 
 @pytest.mark.parametrize("n_neighbors", [5, 15, 40])
 @pytest.mark.parametrize("mutual", [False, True])
-@pytest.mark.parametrize("method", [chameleon.karypis, chameleon.shatovska])
+@pytest.mark.parametrize("method", [published.karypis, published.shatovska])
 def test_the_published_scores_follow_shapes(method, mutual, n_neighbors):
     points, truth = noisy_rings(3000)
     labels = method(Summaries.of_rows(points), Request(3, n_neighbors), mutual=mutual).labels
@@ -209,9 +210,9 @@ def test_any_summaries_get_sound_labels_and_a_sound_hierarchy(
     weight = np.round(heaviest ** rng.random(size))
     summaries = Summaries(weight, mean, (weight - 1)[:, None] * rng.random(mean.shape) * rng.choice([0, 0.1]))
     options = Options(method=method, n_clusters=n_clusters, n_neighbors=n_neighbors)
-    found = cluster(summaries, options)
+    found = cluster(summaries, np.ones(dimensions), options)
 
-    assert np.array_equal(found.labels, cluster(summaries, options).labels)
+    assert np.array_equal(found.labels, cluster(summaries, np.ones(dimensions), options).labels)
     assert np.array_equal(np.unique(found.labels), np.arange(found.labels.max() + 1))
     if n_clusters:
         assert found.labels.max() + 1 == min(n_clusters, size)

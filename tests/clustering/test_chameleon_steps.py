@@ -12,7 +12,7 @@ from dbcluster.clustering.chameleon.bisection import bisection
 from dbcluster.clustering.chameleon.graph import neighborhoods
 from dbcluster.clustering.chameleon.merge import merge
 from dbcluster.clustering.chameleon.partition import contracted
-from dbcluster.clustering.chameleon.parts import INNER_WEIGHT, OUTER_WEIGHT, WEIGHT, split
+from dbcluster.clustering.chameleon.parts import INNER_WEIGHT, WEIGHT, split
 from dbcluster.summaries import Summaries
 
 POINTS = np.random.default_rng(0).normal(size=(200, 2))
@@ -40,7 +40,6 @@ def test_parts_hold_the_weights_within_and_between_them():
     between = member.T @ dense(around.graph) @ member
     assert np.allclose(parts.totals[:, INNER_WEIGHT], between.diagonal() / 2)
     np.fill_diagonal(between, 0)
-    assert np.allclose(parts.totals[:, OUTER_WEIGHT], between.sum(axis=1))
     assert np.allclose(parts.links[:, WEIGHT], between[tuple(parts.ends.T)])
     assert len(parts.links) == np.count_nonzero(between) / 2
     assert np.allclose(dense(contracted(around.graph, parts.part, 20)), between)

@@ -8,9 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
+from dbcluster.arrays import UNLABELLED
+from dbcluster.clustering.result import Prototypes
 from dbcluster.features.rows import Rows
 from dbcluster.features.space import Feature, Space
-from dbcluster.labelling.labeller import UNLABELLED, Labeller
+from dbcluster.labelling.labeller import Labeller
 from dbcluster.model import Digest
 from dbcluster.options import METHODS, Options
 from dbcluster.pipeline.global_step import cluster_digest
@@ -38,7 +40,10 @@ def model_of(means, labels):
     space = Space(features, (), np.ones(len(features)), False, "euclidean")
     digest = Digest(space, Summaries.of_rows(means), 0.0, len(means), 0)
     model = cluster_digest(digest, Options(method="kmeans", n_clusters=1))
-    return replace(model, clustering=replace(model.clustering, labels=labels))
+    return replace(
+        model,
+        clustering=replace(model.clustering, labels=labels, prototypes=Prototypes.unbounded(means, labels)),
+    )
 
 
 def assert_nearest_clusters(found, rows, means, labels):

@@ -1,0 +1,120 @@
+"""The default method: Chameleon's graph where it shows valleys and gaps, and mixtures where it does not."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dbcluster.arrays import Ints
+from dbcluster.clustering.chameleon.borders import disputed, settle
+from dbcluster.clustering.chameleon.gaps import with_plain_gaps
+from dbcluster.clustering.classic.lloyd import iterate
+from dbcluster.clustering.dendrogram import dense
+from dbcluster.clustering.mixture.choice import LLOYD_STEPS, Candidates, candidates
+from dbcluster.clustering.mixture.measures import Cut, beats_one_cloud
+from dbcluster.clustering.mixture.peaks import Peaks, find_peaks
+from dbcluster.clustering.mixture.segments import ladder
+from dbcluster.clustering.result import Partition, Request
+from dbcluster.clustering.scene import FLAT, Scene
+from dbcluster.clustering.view import principal, winsorized
+from dbcluster.summaries import Summaries
+
+CROWDED = 4  # clusters with fewer parts each may have been missed, so the parts are made this much finer
+
+
+class _Answer(NamedTuple):
+    labels: Ints
+    by_graph: bool = True  # whether the graph drew the borders
+
+
+def chameleon(summaries: Summaries, request: Request, *, mutual: bool = False) -> Partition:
+    scene = Scene(summaries, request, mutual)
+    labels, by_graph = _with_count(scene, request.n_clusters) if request.n_clusters else _without_count(scene)
+    on_border = disputed(scene.around, labels)
+    if not by_graph:  # the borders of compact clusters are uncertain far into them
+        on_border = np.bincount(labels, on_border)[labels] > 0
+    return Partition(labels, scene.tree.hierarchy(scene.parts.part), on_border)
+
+
+def candidates_for(scene: Scene, n_clusters: int) -> Candidates:
+    labels, evident = scene.labels(scene.strongest(n_clusters)), scene.labels(scene.evident)
+    return candidates(scene, labels, evident, scene.ward_labels(n_clusters))
+
+
+def peaks_of(scene: Scene, labels: Ints) -> Peaks:
+    summaries = winsorized(scene.view.along(scene.columns), scene.tuning.tails)
+    return find_peaks(summaries, scene.around, scene.parts.part, labels, scene.tuning)
+
+
+def _with_count(scene: Scene, n_clusters: int) -> _Answer:
+    if n_clusters == 1:
+        return _Answer(np.zeros(len(scene.summaries), np.int64))
+    return _chosen(scene, candidates_for(scene, n_clusters))
+
+
+def _without_count(scene: Scene) -> _Answer:
+    while True:
+        labels, by_graph = _by_density(scene) if scene.is_flat else _by_compactness(scene)
+        if labels.max() * CROWDED < scene.most_parts or scene.most_parts >= len(scene.summaries):
+            return _Answer(with_plain_gaps(scene.view, labels, scene.tuning.gap), by_graph)
+        scene.partition(CROWDED * scene.most_parts)
+
+
+def _chosen(scene: Scene, found: Candidates) -> _Answer:
+    best = found.best(scene.tuning.choice)
+    return _Answer(found.labels[best], best == 0)
+
+
+def _by_density(scene: Scene) -> _Answer:
+    """The graph's clusters, each split further where it is made of overlapping peaks."""
+    undone = scene.evident
+    peaks = peaks_of(scene, scene.labels(undone, settled=False))
+    labels = peaks.labels(peaks.terms @ scene.tuning.peak > 0)
+    if labels.max() == undone[len(scene.evidence) :].sum():
+        return _Answer(labels)  # no two clusters touch
+    settle(scene.around, labels)
+    return _chosen(scene, candidates(scene, labels, labels))
+
+
+def _by_compactness(scene: Scene) -> _Answer:
+    """The best count of compact segments, unless the graph shows shapes that no such segments can follow."""
+    undone = scene.evident
+    shapes = scene.labels(undone)
+    if shapes.any() and _are_shapes(scene, shapes):
+        return _Answer(shapes)
+    rungs, count = ladder(scene), 1
+    if rungs.labels:
+        best = rungs.labels[rungs.best(scene.tuning.ladder)]
+        if any(beats_one_cloud(scene.narrow, labels) for labels in (best, *rungs.labels[:2])):
+            count = int(best.max()) + 1
+    labels, by_graph = _with_count(scene, count)
+    islands = scene.labels(undone & (np.arange(len(undone)) >= len(scene.evidence)), settled=False)
+    return _Answer(_with_islands(labels, islands), by_graph)
+
+
+def _are_shapes(scene: Scene, labels: Ints) -> bool:
+    """Whether the graph parts large clusters cleanly, where their means could not."""
+    weight, tuning = scene.compact.weight, scene.tuning
+    cut, variance = Cut.of(scene.around, weight, labels), scene.compact.total().sse[0]
+    # A shape winds through a few dimensions. What fills many is clumps, of which the graph may see only some.
+    if (
+        cut.ratio > tuning.clean * cut.by_chance
+        or principal(scene.compact, FLAT).total().sse[0] < variance / 2
+    ):
+        return False
+    return (
+        Cut.of(scene.around, weight, iterate(scene.compact, labels, LLOYD_STEPS)).ratio
+        > tuning.gap * cut.ratio
+    )
+
+
+def _with_islands(labels: Ints, island: Ints) -> Ints:
+    """No cluster spans two islands: groups that no edge links, however small beside the rest."""
+    if not island.any():
+        return labels
+    pair = labels * (island.max() + 1) + island
+    shared = np.bincount(pair, minlength=(labels.max() + 1) * (island.max() + 1)).reshape(
+        labels.max() + 1, -1
+    )
+    # What is left of a cluster on another's island joins that island's main cluster.
+    sliver = (shared.argmax(axis=1)[labels] != island) & (shared.argmax(axis=0)[island] != labels)
+    return dense(np.where(sliver, shared.argmax(axis=0)[island] * (island.max() + 1) + island, pair))

@@ -1,0 +1,1 @@
+"""Evidence from compactness and likelihood, which tells clusters apart where no valley shows."""
