@@ -75,7 +75,16 @@ def label(
         bool | None, Option(help="Scale each feature to unit spread. Default: if their units differ.")
     ] = None,
     metric: Annotated[
-        str | None, _option("NAME", f"{' or '.join(METRICS)}. Default: {Options.metric}.")
+        str | None, _option("NAME", f"{', '.join(METRICS)}. Default: haversine for places, else euclidean.")
+    ] = None,
+    log_scale: Annotated[
+        list[str] | None,
+        _option(
+            "A,B", "Compare these by ratio; '' for none. Default: amounts that span orders of magnitude."
+        ),
+    ] = None,
+    missing: Annotated[
+        str | None, _option("HOW", "skip or use rows that lack a feature. Default: skip.")
     ] = None,
     n_neighbors: Annotated[int | None, _option("K", "The k of the nearest-neighbour graph.")] = None,
     noise: Annotated[bool | None, Option("--noise", help="Label sparse background -1.")] = None,
@@ -145,6 +154,8 @@ def label(
             max_summaries=max_summaries,
             standardize=standardize,
             metric=metric,
+            log_scale=[] if log_scale == [""] else _names(log_scale),
+            missing=missing,
             n_neighbors=n_neighbors,
             noise=noise,
             max_distance=max_distance,

@@ -13,7 +13,9 @@ from dbcluster.arrays import UNLABELLED, Floats, Ints
 from dbcluster.errors import ClusterError, Option
 from dbcluster.features.rows import LARGEST, WIDE, Rows, batch_size
 from dbcluster.features.space import Feature
+from dbcluster.features.sphere import pairs
 from dbcluster.ingest.dataframe import DataFrame, is_frame
+from dbcluster.ingest.description import with_degrees
 from dbcluster.ingest.schema import Column
 from dbcluster.ingest.selection import Selection, select_for
 from dbcluster.ingest.text import TextProbe
@@ -50,7 +52,7 @@ class BirchChameleon(ClusterMixin, BaseEstimator):
     compute_labels: whether fitting also sets `labels_`, which takes a second pass over the rows.
 
     Labels count from 0, largest cluster first. Noise is -1. A row with a missing or infinite feature is left
-    out of the fit and gets -2.
+    out of the fit and gets -2, unless `missing` is "use".
     """
 
     def __init__(
@@ -62,11 +64,13 @@ class BirchChameleon(ClusterMixin, BaseEstimator):
         method: str = Options.method,
         max_summaries: int | None = Options.max_summaries,
         standardize: bool | None = Options.standardize,
-        metric: str = Options.metric,
+        metric: str | None = Options.metric,
         n_neighbors: int | None = Options.n_neighbors,
         noise: bool = Options.noise,
         max_distance: float | None = Options.max_distance,
         min_cluster_size: float | None = Options.min_cluster_size,
+        log_scale: Sequence[str] | None = Options.log_scale,
+        missing: str = Options.missing,
         compute_labels: bool = True,
     ) -> None:
         self.threshold = threshold
@@ -80,6 +84,8 @@ class BirchChameleon(ClusterMixin, BaseEstimator):
         self.noise = noise
         self.max_distance = max_distance
         self.min_cluster_size = min_cluster_size
+        self.log_scale = log_scale
+        self.missing = missing
         self.compute_labels = compute_labels
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -103,6 +109,7 @@ class BirchChameleon(ClusterMixin, BaseEstimator):
             return self.fit(X, sample_weight=sample_weight)
         check_is_fitted(self)
         old, options = self.model_, self._options()
+        options = replace(options, metric=options.metric or old.options.metric)
         for name in Options.names("space", "summaries"):
             if getattr(options, name) != getattr(old.options, name):
                 raise ClusterError(
@@ -146,6 +153,8 @@ class BirchChameleon(ClusterMixin, BaseEstimator):
         loaded = from_rows(table)[0].model
         names = [feature.name for feature in loaded.digest.space.features]
         estimator = cls(features=names, **vars(loaded.options))
+        if loaded.options.metric == "euclidean" and not pairs(loaded.digest.space.features):
+            estimator.metric = None  # the default gives the same
         estimator._adopt(loaded, named=True)
         return estimator
 
@@ -163,7 +172,11 @@ class BirchChameleon(ClusterMixin, BaseEstimator):
         digest, features = model.digest, model.digest.space.features
         self.model_: Model = model
         self.n_clusters_, self.threshold_ = model.n_clusters, digest.threshold
-        self.subcluster_centers_, self.subcluster_labels_ = digest.summaries.mean, model.clustering.labels
+        self.subcluster_centers_, self.subcluster_labels_ = (
+            digest.space.original(digest.summaries.mean),
+            model.clustering.labels,
+        )
+        self.notes_ = list(model.notes)
         self.n_features_in_ = len(features)
         if named:
             self.feature_names_in_ = np.array([feature.name for feature in features], object)
@@ -182,9 +195,9 @@ class BirchChameleon(ClusterMixin, BaseEstimator):
         array, space = _checked(X), self.model_.digest.space
         if space.categories:
             raise ClusterError("The model has categories among its features. Pass a data frame.")
-        if array.shape[1] != space.numbers:
+        if array.shape[1] != (width := sum(feature.width for feature in space.features)):
             raise ClusterError(
-                f"X has {array.shape[1]} features, but {type(self).__name__} is expecting {space.numbers} "
+                f"X has {array.shape[1]} features, but {type(self).__name__} is expecting {width} "
                 "features as input."
             )
         return array, Selection(_columns(space.features))
@@ -267,7 +280,7 @@ def _array_features(array: np.ndarray, roles: Roles) -> list[Feature]:
     width = array.shape[1]
     names = roles.features or [f"x{column}" for column in range(width)]
     if len(names) == width:
-        return [Feature(name) for name in names]
+        return with_degrees([Feature(name) for name in names], lambda place: array[:, place])
     if len(names) == 1:
         return [Feature(names[0], "vector", width)]
     raise ClusterError(
@@ -281,6 +294,8 @@ def _columns(features: Sequence[Feature]) -> tuple[Column, ...]:
     """The columns that an array of these features stands for."""
     number = pa.float64()
     return tuple(
-        Column.of_arrow(each.name, pa.list_(number, each.width) if each.kind == "vector" else number)
+        Column(each.name, "GEOMETRY", pa.binary())
+        if each.kind == "point"
+        else Column.of_arrow(each.name, pa.list_(number, each.width) if each.kind == "vector" else number)
         for each in features
     )

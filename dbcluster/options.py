@@ -14,7 +14,8 @@ from dbcluster.errors import ClusterError, Option
 
 GRAPH_METHODS = ("chameleon", "karypis", "shatovska", "rock")
 METHODS = (*GRAPH_METHODS, "ward", "single", "complete", "average", "cure", "kmeans")
-METRICS = ("euclidean", "cosine")
+METRICS = ("euclidean", "cosine", "haversine")
+EARTH_RADIUS = 6_371_008.8  # the mean, in metres
 
 MAX_DIMENSIONS = 8192
 MIN_SUMMARIES, MAX_SUMMARIES = 8, 1_000_000
@@ -49,6 +50,11 @@ def _choice(choices: tuple[str, ...]) -> _Rule:
 
 _DISTANCE = _Rule("a finite number, 0 or more", lambda n: _is_number(n) and 0 <= n < 1e150, float)
 _POSITIVE = _Rule("a finite number over 0", lambda n: _is_number(n) and 0 < n < 1e150, float)
+_COLUMNS = _Rule(
+    "a list of column names, such as ['spend']",
+    lambda names: isinstance(names, str | list | tuple) and all(isinstance(name, str) for name in names),
+    lambda names: _names("log_scale", names),
+)
 _SWITCH = _Rule("true or false", lambda value: value in (True, False), bool)
 
 
@@ -65,11 +71,13 @@ class Options:
     method: str = _option("clusters", _choice(METHODS), "chameleon")
     max_summaries: int | None = _option("summaries", _whole(MIN_SUMMARIES, MAX_SUMMARIES))
     standardize: bool | None = _option("space", _SWITCH)
-    metric: str = _option("space", _choice(METRICS), "euclidean")
+    metric: str | None = _option("space", _choice(METRICS))
     n_neighbors: int | None = _option("clusters", _whole(1, MAX_NEIGHBORS))
     noise: bool = _option("clusters", _SWITCH, False)
     max_distance: float | None = _option("clusters", _POSITIVE)
     min_cluster_size: float | None = _option("clusters", _POSITIVE)
+    log_scale: tuple[str, ...] | None = _option("space", _COLUMNS)
+    missing: str = _option("space", _choice(("skip", "use")), "skip")
 
     @classmethod
     def names(cls, *stages: Stage) -> list[str]:
@@ -93,6 +101,12 @@ class Options:
         if self.metric == "cosine" and self.standardize:
             cosine = Option("metric", "cosine")
             raise ClusterError(Option("standardize"), " would change the angles of ", cosine, ". Drop one.")
+        if self.metric == "haversine" and (self.standardize or self.log_scale):
+            other, globe = (
+                Option("standardize" if self.standardize else "log_scale"),
+                Option("metric", "haversine"),
+            )
+            raise ClusterError(other, " would distort the distances of ", globe, ". Drop one.")
         if self.max_distance and (self.n_clusters or self.method != Options.method):
             other = Option("n_clusters" if self.n_clusters else "method")
             raise ClusterError(
@@ -115,8 +129,10 @@ class Options:
 
     @property
     def radius(self) -> float:
-        """`max_distance` in the clustered space. Unit vectors are √(2 · cosine distance) apart."""
+        """`max_distance` in the clustered space, where it is a chord: of an arc, or between unit vectors."""
         distance = self.max_distance or 0.0
+        if self.metric == "haversine":
+            return 2 * EARTH_RADIUS * math.sin(min(distance / EARTH_RADIUS, math.pi) / 2)
         return math.sqrt(2 * distance) if self.metric == "cosine" else distance
 
     def budget(self, dimensions: int) -> int:

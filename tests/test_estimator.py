@@ -207,7 +207,7 @@ def test_a_large_array_is_never_copied_whole(order):
         ({}, pd.DataFrame({"a": [1.0], "A": [2.0]}), None, "twice"),
         ({}, pd.DataFrame({"a": [1.0, "b"]}), None, "cannot be read"),
         ({}, pd.DataFrame({"a": np.empty(0)}), None, "no row to cluster"),
-        ({}, np.full((3, 2), np.nan), None, "no row to cluster"),
+        ({}, np.full((3, 2), np.nan), None, '"x0" has no value'),
         ({}, np.eye(3), [1, -1, 1], "0 or more"),
         ({}, np.eye(3), [1, 1], "one for each row"),
     ],

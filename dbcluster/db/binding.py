@@ -23,7 +23,7 @@ RUN = "__dbcluster"  # the column with the number of the run that a row is for. 
 NAMED = "__dbcluster!"  # starts the name of the copy of a column that an option names, and of the run's
 RUN_FIELD = NAMED + RUN
 
-_NUMBERS = "DOUB FLOA DECI TINY SMAL INTE BIGI HUGE UTIN USMA UINT UBIG UHUG BIGN"
+_NUMBERS = "DOUB FLOA DECI TINY SMAL INTE BIGI HUGE UTIN USMA UINT UBIG UHUG BIGN GEOM"
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,11 @@ def _usable(columns: Sequence[Column], roles: Roles) -> Sequence[Column]:
 
 
 def _numeric(columns: Sequence[Column], roles: Roles) -> Sequence[Column]:
-    return [column for column in _usable(columns, roles) if column.is_number or column.is_vector]
+    return [
+        column
+        for column in _usable(columns, roles)
+        if column.is_number or column.is_vector or column.is_geometry
+    ]
 
 
 def _stored(columns: Sequence[Column], roles: Roles) -> Sequence[Column]:

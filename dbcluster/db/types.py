@@ -28,6 +28,8 @@ def sql_type(kind: pa.DataType) -> str:
 
 def carried_as(column: Column) -> str:
     """The SQL type in which a column is handed to Python."""
+    if column.is_geometry:
+        return "GEOMETRY"  # without its CRS, which only an extension may know
     if column.is_vector:
         element = "FLOAT" if column.arrow.value_type == pa.float32() else "DOUBLE"
         return f"{element}[{column.length or ''}]"

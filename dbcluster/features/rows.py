@@ -1,4 +1,4 @@
-"""A batch of feature values, and the points that they become."""
+"""A batch of feature values."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from dbcluster.arrays import Bools, Floats, Ints
 from dbcluster.errors import ClusterError
-from dbcluster.features.space import Feature, number_names
+from dbcluster.features.space import Category, Feature, number_names
 from dbcluster.jit import lean_kernel, read_only
 
 LARGEST = 1e100  # squares of larger values, summed over a table, could overflow
@@ -77,19 +77,12 @@ def batch_size(width: int) -> int:
     return 2048 * min(max(512 // width, 1), 32)
 
 
-def to_points(rows: Rows, metric: str, categories: int) -> Floats:
-    """Rows as points: of unit length under cosine, and with a 0 or 1 for each of the categories."""
-    if metric == "cosine":
-        points = np.empty_like(rows.numbers)
-        _normalise(read_only(rows.numbers), points)
-        return points
-    if rows.codes is None:
-        return rows.numbers
-    width = rows.numbers.shape[1]
-    points = np.zeros((len(rows), width + categories), rows.numbers.dtype if width else np.float32)
-    points[:, :width] = rows.numbers
-    _mark(np.ascontiguousarray(rows.codes.T), width, points)
-    return points
+def has_a_feature(rows: Rows, vocabulary: Sequence[Category]) -> Bools:
+    """Which rows have a finite number, or a category other than NULL."""
+    found = np.isfinite(rows.numbers).any(axis=1)
+    if rows.codes is not None:
+        found |= np.array([value is not None for _, value in vocabulary])[rows.codes].any(axis=1)
+    return np.asarray(found)
 
 
 def finite_rows(numbers: Floats, features: Sequence[Feature]) -> Bools | None:
@@ -107,28 +100,9 @@ def finite_rows(numbers: Floats, features: Sequence[Feature]) -> Bools | None:
 
 
 @lean_kernel
-def _mark(codes: Ints, first: int, points: Floats) -> None:
-    for i in range(len(points)):
-        for feature in range(len(codes)):
-            points[i, np.uint64(first + codes[feature, i])] = 1
-
-
-@lean_kernel
 def _magnitude(values: Floats) -> float:
     """The sum of absolute values, which is NaN or huge if any value is."""
     total = 0.0
     for i in range(len(values)):
         total += abs(values[i])
     return total
-
-
-@lean_kernel
-def _normalise(vectors: Floats, unit: Floats) -> None:
-    """A zero vector has no direction, and becomes NaN."""
-    for i in range(len(vectors)):
-        squared = 0.0
-        for k in range(vectors.shape[1]):
-            squared += np.float64(vectors[i, k]) * vectors[i, k]
-        factor = 1 / np.sqrt(squared) if squared < np.inf else np.nan
-        for k in range(vectors.shape[1]):
-            unit[i, k] = vectors[i, k] * factor

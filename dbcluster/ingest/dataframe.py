@@ -31,7 +31,7 @@ class DataFrame:
         if twice := [name for name, count in Counter(map(folded, table.column_names)).items() if count > 1]:
             raise ClusterError(f"The data frame has {listed(twice)} twice, ignoring case. Rename one.")
         self.table = table
-        self.columns = [Column.of_arrow(field.name, field.type) for field in table.schema]
+        self.columns = [Column.of_field(field) for field in table.schema]
 
     def __len__(self) -> int:
         return len(self.table)

@@ -13,15 +13,15 @@ from dbcluster.errors import ClusterError, Option
 from dbcluster.features.rows import LARGEST, Rows
 from dbcluster.features.space import Category, Feature
 from dbcluster.ingest.codes import UNKNOWN, Codes, ValueIndex, first_seen
+from dbcluster.ingest.geometry import coordinates
 from dbcluster.ingest.schema import Column
-from dbcluster.ingest.selection import Selection, has_key_name
+from dbcluster.ingest.selection import Selection
 from dbcluster.ingest.text import TextNumbers, unclear
 from dbcluster.options import folded
 
 Arrays = Mapping[str, pa.Array]  # by column name
 
 MAX_CATEGORY_VALUES = 1000  # each is a dimension
-ENOUGH_TEXT = 100  # values that tell a column of numbers from one of categories
 UNSEEN = "\0unseen"  # stands for any value that a model has not met
 
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -78,6 +78,8 @@ class RowReader:
             array = arrays[column]
             if feature.kind == "category":
                 codes.append(self._category_codes(feature.name, array))
+            elif feature.kind == "point":
+                blocks[feature.name] = coordinates(array, feature.name)
             elif feature.kind == "vector":
                 blocks[feature.name] = _vectors(array, feature)
             else:
@@ -152,7 +154,7 @@ class RowReader:
                 return self._texts.setdefault(name, TextNumbers(name, self._marks.get(name))).read(array)
             if pa.types.is_temporal(array.type):
                 return _seconds(array)
-        return _values(array)
+        return values_of(array)
 
     def _weights(self, column: Column, array: pa.Array) -> Floats:
         weights = self._numbers(column.name, array).astype(np.float64)
@@ -164,47 +166,12 @@ class RowReader:
         return weights
 
 
-def describe(selection: Selection, arrays: Arrays | None, final: bool) -> list[Feature] | None:
-    """The features as the first rows show them, or None if a column has no value yet and more may come."""
-    features = []
-    for column in selection.features:
-        array = arrays[column.name] if arrays else pa.nulls(0, pa.string())
-        if column.is_vector:
-            width = column.length or _vector_length(array)
-            if width is None and not final:
-                return None
-            features.append(Feature(column.name, "vector", width or 1))
-        elif column.is_enum:
-            features.append(Feature(column.name, "category", 0))
-        elif column.is_text and not selection.by_default:
-            text = TextNumbers(column.name)
-            text.inspect(array)
-            if text.present < ENOUGH_TEXT and not final:
-                return None
-            features.append(
-                Feature(column.name) if text.mostly_numbers else Feature(column.name, "category", 0)
-            )
-        elif not (selection.by_default and has_key_name(column.name) and _all_whole(array)):
-            features.append(Feature(column.name))
-    return features or [Feature(column.name) for column in selection.features]
-
-
-def _all_whole(array: pa.Array) -> bool:
-    """Keys turn into floats in a data frame that lacks some."""
-    return not np.any(_values(array.drop_null()) % 1 > 0)
-
-
-def _vector_length(array: pa.Array) -> int | None:
-    lengths = np.diff(array.offsets.to_numpy()) if len(array) else np.empty(0)
-    return int(lengths[lengths > 0][0]) if lengths.any() else None
-
-
-def _values(array: pa.Array) -> Floats:
+def values_of(array: pa.Array) -> Floats:
     """The numbers of an array, with NaN for NULL. It is a view where that can be."""
     if pa.types.is_decimal128(array.type) and array.type.precision <= 18:
         # As DuckDB does it. Arrow's own cast can differ in the last bit, and so change the order of the rows.
         digits = array.view(pa.decimal128(array.type.precision, 0)).cast(pa.int64())
-        return _values(digits) / 10.0**array.type.scale
+        return values_of(digits) / 10.0**array.type.scale
     if array.type.id not in _NUMPY:
         array = array.cast(pa.float64(), safe=False)
     if array.null_count or not len(array):
@@ -226,7 +193,7 @@ def _vectors(array: pa.Array, feature: Feature) -> Floats:
             f'"{feature.name}" has a vector of {wrong[0]} elements where {feature.width} are expected. '
             "All its vectors must have one length, or be NULL."
         )
-    values = _values(present.values.slice(start, len(present) * feature.width)).reshape(-1, feature.width)
+    values = values_of(present.values.slice(start, len(present) * feature.width)).reshape(-1, feature.width)
     if not array.null_count:
         return values
     vectors = np.full((len(array), feature.width), np.nan, "f4" if values.dtype == "f4" else "f8")
@@ -237,7 +204,7 @@ def _vectors(array: pa.Array, feature: Feature) -> Floats:
 def _seconds(array: pa.Array) -> Floats:
     """Dates and times as seconds since 1970 or midnight. DuckDB's 'infinity' is the largest integer."""
     is_date = array.type == pa.date32()
-    ticks = _values(array.view(pa.int32() if is_date else pa.int64())).astype(np.float64)
+    ticks = values_of(array.view(pa.int32() if is_date else pa.int64())).astype(np.float64)
     ticks[np.abs(ticks) >= 2.0 ** (array.type.bit_width - 1) - 1] = np.nan
     return ticks * 86400 if is_date else ticks / _TICKS_A_SECOND[array.type.unit]
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,8 @@ from dbcluster.arrow import one_value
 from dbcluster.errors import ClusterError, Option
 from dbcluster.features.rows import WIDE, Rows, batch_size
 from dbcluster.ingest.codes import distinct_keys
-from dbcluster.ingest.reader import Arrays, RowReader, arrays_of, describe
+from dbcluster.ingest.description import describe
+from dbcluster.ingest.reader import Arrays, RowReader, arrays_of
 from dbcluster.ingest.schema import Column
 from dbcluster.ingest.selection import Selection
 from dbcluster.model.stored import Key, Tags
@@ -78,7 +80,10 @@ class Scan(ABC):
         if self._reader:
             width = sum(feature.width or TEXT_WIDTH for feature in self._reader.declared)
         else:
-            width = sum(1 if each.is_number else each.length or WIDE for each in self.selection.features)
+            width = sum(
+                1 if each.is_number or each.is_geometry else each.length or WIDE
+                for each in self.selection.features
+            )
         return batch_size(width) * (GROUPED_BATCHES if self.selection.group_by else 1)
 
     def _describe(self, final: bool) -> None:
@@ -87,7 +92,9 @@ class Scan(ABC):
         if self._chunks:
             self._chunks = [_joined(self._chunks)]
             arrays = arrays_of(self._chunks[0][: self._batch], self._places)
-        if features := describe(self.selection, arrays, final):
+        features, left_out = describe(self.selection, arrays, final)
+        if features:
+            self.selection = replace(self.selection, left_out=self.selection.left_out + left_out)
             self._reader = RowReader(self.selection, features)
         self._batch = self._batch_size() if features else 2 * self._batch
 

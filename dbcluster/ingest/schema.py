@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import pyarrow as pa
 
 from dbcluster.arrow import is_list, is_string, plain_type
+
+# The codes of the common geographic systems, and how PROJJSON and WKT begin one.
+_GEOGRAPHIC = re.compile(r"CRS84|CRS83|\b(4326|4269|4258|4283|4979)\b|Geographic(CRS)?\b|GEOG(CRS|CS)", re.I)
+_PROJECTED = re.compile(r"ProjectedCRS|PROJ(CRS|CS)", re.I)
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,18 @@ class Column:
     @classmethod
     def of_arrow(cls, name: str, kind: pa.DataType) -> Column:
         return cls(name, str(kind), kind)
+
+    @classmethod
+    def of_field(cls, field: pa.Field) -> Column:
+        """GeoArrow marks a geometry in the field's metadata, unless a package has registered its type."""
+        kind, metadata = field.type, field.metadata or {}
+        if getattr(kind, "extension_name", "") == "geoarrow.wkb":
+            return cls(field.name, f"GEOMETRY({kind.__arrow_ext_serialize__().decode()})", kind)
+        if metadata.get(b"ARROW:extension:name") == b"geoarrow.wkb":
+            return cls(
+                field.name, f"GEOMETRY({metadata.get(b'ARROW:extension:metadata', b'').decode()})", kind
+            )
+        return cls.of_arrow(field.name, kind)
 
     def as_key(self) -> Column:
         return replace(self, exact=True)
@@ -35,6 +52,15 @@ class Column:
     @property
     def is_vector(self) -> bool:
         return is_list(self._plain) and _is_number(self._plain.value_type)
+
+    @property
+    def is_geometry(self) -> bool:
+        return self.type.startswith("GEOMETRY") and not self.type.endswith("]")
+
+    @property
+    def is_geographic(self) -> bool:
+        """Whether it is a geometry whose CRS is in degrees."""
+        return self.is_geometry and bool(_GEOGRAPHIC.search(self.type)) and not _PROJECTED.search(self.type)
 
     @property
     def is_whole(self) -> bool:

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
 from dbcluster.errors import ClusterError, Option
 from dbcluster.ingest.schema import Column
+from dbcluster.model import LeftOut
 from dbcluster.model.stored import StoredModel, shared_features
 from dbcluster.options import Roles, folded, listed
 
 OUTPUTS = ("cluster_id", "outlier_score")
+KEY_BY_NAME = "the name is that of a key or a code"
 
-_KEY_WORDS = ("id", "key", "pk", "fk", "uid", "uuid", "guid", "idx")
+_KEY_WORDS = ("id", "key", "pk", "fk", "uid", "uuid", "guid")
 _CODE_WORDS = ("code", "isbn", "phone", "sku", "zip")  # as text, such digits are no quantity
 # Keys written as one word. Their stems are listed, since many plain words end like them.
 _KEY_NAME = re.compile(
-    r"index|level_\d+|__index_level_\d+__|unnamed: ?\d+|row_?(?:id|no|num|number|names?)"
+    r"index|__index_level_\d+__|unnamed: ?\d+|row_?(?:id|no|num|number|names?)"
     r"|(?:.*_)?(?:account|client|cust|customer|device|employee|event|geoname|item|member|movie|object|order"
     r"|part|passenger|patient|person|product|record|row|session|store|student|supp|transaction|user)(?:id|key)"
+    r"|(?:.*[_ ])?(?:zip|plz|postal|(?:zip|post|postal|pin)[_ ]?(?:code|cd))[_ ]?\d?"
 )
 
 
@@ -32,6 +35,7 @@ class Selection:
     group_by: tuple[Column, ...] = ()
     label: Column | None = None
     truth: Column | None = None
+    left_out: LeftOut = field(default=(), compare=False, kw_only=True)  # of the default features
     described: tuple[Column, ...] = ()
 
     @property
@@ -66,18 +70,28 @@ def select(columns: Sequence[Column], roles: Roles, numeric_text: Collection[Col
         raise ClusterError(
             Option("group_by"), f' names "{odd[0].name}", which is {odd[0].type}. Cast it to VARCHAR first.'
         )
+    left_out: LeftOut = ()
     if roles.features is None:
         features = _default_features(columns, roles, set(numeric_text))
+        # Naming known classes that could be no feature leaves the model as it is, notes included.
+        unfitted = roles if truth and truth.is_number else replace(roles, truth=None)
+        left_out = _left_out(columns, unfitted, features)
     else:
         features = tuple(named(name, "features") for name in roles.features)
-    if odd := [column for column in features if not (column.is_scalar_feature or column.is_vector)]:
+    if odd := [
+        column
+        for column in features
+        if not any(_serves(column, kind) for kind in ("number", "vector", "point"))
+    ]:
         raise ClusterError(
             f'The feature "{odd[0].name}" is {odd[0].type}. Cast it to a number, a list of numbers or text.'
         )
     described = tuple(each for name in roles.describe if (each := named(name, "describe")) not in features)
     if odd := [column for column in described if column.is_vector]:
         raise ClusterError(Option("describe"), f' names "{odd[0].name}", which is a vector. Leave it out.')
-    return Selection(features, roles.features is None, weight, group_by, label, truth, described)
+    return Selection(
+        features, roles.features is None, weight, group_by, label, truth, described, left_out=left_out
+    )
 
 
 def select_for(
@@ -95,7 +109,7 @@ def select_for(
         )
     found = [by_name[folded(name)] for name in needed]
     for feature, column in zip(features, found, strict=False):
-        if not (column.is_vector if feature.kind == "vector" else column.is_scalar_feature):
+        if not _serves(column, feature.kind):
             raise ClusterError(
                 f'The model has "{feature.name}" as a {feature.kind}, and the source as {column.type}.'
             )
@@ -127,12 +141,22 @@ def text_candidates(columns: Sequence[Column], roles: Roles) -> tuple[Column, ..
     if roles.features is not None:
         return ()
     free = _candidates(columns, roles)
-    return () if any(each.is_vector for each in free) else tuple(each for each in free if each.is_text)
+    return (
+        ()
+        if any(each.is_vector or each.is_geometry for each in free)
+        else tuple(each for each in free if each.is_text)
+    )
 
 
 def has_key_name(name: str) -> bool:
     words = _words(name)
-    return words[-1] in _KEY_WORDS or words[0] == "id" or bool(_KEY_NAME.fullmatch(name.lower()))
+    return words[-1] in _KEY_WORDS or any(
+        _KEY_NAME.fullmatch(each) for each in (name.lower(), "_".join(words))
+    )
+
+
+def _serves(column: Column, kind: str) -> bool:
+    return {"vector": column.is_vector, "point": column.is_geometry}.get(kind, column.is_scalar_feature)
 
 
 def _words(name: str) -> list[str]:
@@ -155,13 +179,24 @@ def _candidates(columns: Sequence[Column], roles: Roles) -> list[Column]:
     return [column for column in columns if folded(column.name) not in taken and not _is_key(column)]
 
 
+def _left_out(columns: Sequence[Column], roles: Roles, features: Sequence[Column]) -> LeftOut:
+    free, whole = set(_candidates(columns, roles)), features[0].is_vector or features[0].is_geometry
+    taken = {folded(name) for name in (*roles.others, *OUTPUTS, *(each.name for each in features))}
+    other = f'"{features[0].name}" is clustered alone' if whole else "only numbers are features by default"
+    return tuple(
+        (column.name, other if column in free else KEY_BY_NAME)
+        for column in columns
+        if folded(column.name) not in taken
+    )
+
+
 def _default_features(columns: Sequence[Column], roles: Roles, numeric: set[Column]) -> tuple[Column, ...]:
     free = _candidates(columns, roles)
-    vectors = [column for column in free if column.is_vector]
+    vectors = [each for each in free if each.is_geometry] or [each for each in free if each.is_vector]
     if len(vectors) > 1:
         raise ClusterError(
-            f"The source has several vector columns: {listed(each.name for each in vectors)}. "
-            "Choose one, as in ",
+            f"The source has several {'GEOMETRY' if vectors[0].is_geometry else 'vector'} columns: "
+            f"{listed(each.name for each in vectors)}. Choose one, as in ",
             Option("features", [vectors[0].name]),
             ".",
         )

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,16 +13,20 @@ from dbcluster.features.space import Space
 from dbcluster.options import Options
 from dbcluster.summaries import Summaries
 
+LeftOut = tuple[tuple[str, str], ...]  # columns that are no default features, each with the reason
+
 
 @dataclass(frozen=True)
 class Digest:
     """All that is kept of the rows."""
 
     space: Space
-    summaries: Summaries  # in the features' own units
+    summaries: Summaries  # after the space's logarithms, and before its scales
     threshold: float  # no summary's diameter, in the clustered space, is larger
     n_rows: int
     n_skipped: int
+    gaps: Mapping[str, int] = field(default_factory=dict)  # by feature name: the rows that lack it
+    left_out: LeftOut = ()
     # These describe the rows of the latest scan, for the global step. They are not stored.
     tight_groups: int = 1  # about how many separate groups the first rows formed
     arrivals: Summaries | None = None  # in an update, a sample of the new rows

@@ -17,7 +17,8 @@ def summaries(stored: Sequence[StoredModel]) -> Result:
     def columns(model: Model) -> Columns:
         leaves, scaled, clustering = model.digest.summaries, model.digest.scaled, model.clustering
         numbers, part = np.arange(len(leaves)), clustering.hierarchy.part
-        return numbers, leaves.weight, leaves.mean, scaled.radius, scaled.diameter, clustering.labels, part
+        centroids = model.digest.space.original(leaves.mean)
+        return numbers, leaves.weight, centroids, scaled.radius, scaled.diameter, clustering.labels, part
 
     return _for_each(stored, SUMMARY, columns)
 

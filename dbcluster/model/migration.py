@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from dbcluster.model.shapes import MODEL
 
-FORMAT_1_NAMES = [name for name in MODEL.names if name not in ("notes", "prototypes")]
+FORMAT_1_NAMES = [name for name in MODEL.names if name not in ("left_out", "notes", "prototypes")]
 
 
 def is_format_1(columns: dict[str, pa.DataType]) -> bool:

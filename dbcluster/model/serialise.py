@@ -12,7 +12,7 @@ from dbcluster.clustering.dendrogram import cpcc
 from dbcluster.clustering.result import Clustering, Hierarchy, Prototypes
 from dbcluster.errors import ClusterError
 from dbcluster.features.rows import LARGEST
-from dbcluster.features.space import Feature, Space
+from dbcluster.features.space import Feature, Space, columns_of
 from dbcluster.model import Digest, Model
 from dbcluster.model.migration import FORMAT_1_NAMES, format_1_prototypes, is_format_1, with_all_fields
 from dbcluster.model.shapes import MODEL, Result, stacked
@@ -98,6 +98,7 @@ def _format_columns(table: pa.Table) -> list[str]:
 def _plain_values(stored: StoredModel) -> dict[str, Any]:
     model = stored.model
     digest, space = model.digest, model.digest.space
+    start = columns_of(space.features)
     return {
         "format_version": FORMAT_VERSION,
         "features": [feature.name for feature in space.features],
@@ -115,10 +116,19 @@ def _plain_values(stored: StoredModel) -> dict[str, Any]:
         "next_cluster_id": model.next_id,
         "options": vars(model.options) | {"weight": stored.weight},
         "feature_types": [
-            vars(each) | {"levels": space.levels.get(each.name, ())} for each in space.features
+            vars(each)
+            | {
+                "levels": space.levels.get(each.name, ()),
+                "log_unit": space.logs.get(each.name),
+                "muted": each.name in space.muted,
+                "spreads": space.spreads[start[each.name] : start[each.name] + each.width],
+                "n_missing": digest.gaps.get(each.name, 0),
+            }
+            for each in space.features
         ],
         "vocabulary": space.categories,
         "scales": space.scale,
+        "left_out": digest.left_out,
         "notes": model.notes,
     }
 
@@ -153,7 +163,10 @@ def _stored(row: dict[str, Any], lists: dict[str, pa.Array], tags: Tags) -> Stor
     _require(0 <= row["next_cluster_id"] <= 100 * MAX_SUMMARIES, "next_cluster_id")
     spelling = {folded(name): name for name in tags}
     _require(all(folded(name) in spelling for name in row["group_by"]), "group columns")
-    digest = Digest(space, leaves, row["threshold"], row["n_rows"], row["n_skipped"])
+    missing = (each["n_missing"] for each in row["feature_types"])
+    gaps = {name: count for name, count in zip(row["features"], missing, strict=True) if count}
+    left_out = tuple((str(each["name"]), str(each["reason"])) for each in row["left_out"] or ())
+    digest = Digest(space, leaves, row["threshold"], row["n_rows"], row["n_skipped"], gaps, left_out)
     model = Model(
         options, digest, clustering, row["next_cluster_id"], tuple(filter(None, row["notes"] or ()))
     )
@@ -166,7 +179,12 @@ def _space(row: dict[str, Any], options: Options) -> Space:
     levels = {name: tuple(each["levels"]) for name, each in types if each["levels"]}
     _require(all(np.all(np.abs(np.array(each, float)) <= LARGEST) for each in levels.values()), "levels")
     for feature in features:
-        widths = {"number": feature.width == 1, "vector": feature.width > 0, "category": feature.width == 0}
+        widths = {
+            "number": feature.width == 1,
+            "vector": feature.width > 0,
+            "point": feature.width == 2,
+            "category": feature.width == 0,
+        }
         _require(
             isinstance(feature.name, str) and widths[feature.kind] and feature.decimal_mark in (".", ","),
             "features",
@@ -179,9 +197,17 @@ def _space(row: dict[str, Any], options: Options) -> Space:
         len(set(categories)) == len(categories) and not (owners and options.metric == "cosine"), "vocabulary"
     )
     scale = np.array(row["scales"], float)
-    dimensions = sum(feature.width for feature in features) + len(categories)
+    numbers, metric = sum(feature.width for feature in features), str(options.metric)
+    _require(metric != "haversine" or (numbers == 2 and not owners), "metric")
+    dimensions = Space.plain(features, metric).numbers + len(categories)
     _require(len(scale) == dimensions and np.all((scale > 1e-150) & (scale < 1e150)), "scales")
-    return Space(features, categories, scale, row["standardized"], options.metric, levels)
+    logs = {name: each["log_unit"] for name, each in types if each["log_unit"] is not None}
+    scalars = {feature.name for feature in features if feature.kind == "number" and metric != "haversine"}
+    _require({*logs, *levels} <= scalars and all(1e-101 < unit <= LARGEST for unit in logs.values()), "logs")
+    spreads = tuple(float(spread) for _, each in types for spread in each["spreads"] or ())
+    _require(len(spreads) in (0, numbers), "spreads")
+    muted = tuple(name for name, each in types if each["muted"])
+    return Space(features, categories, scale, row["standardized"], metric, logs, muted, levels, spreads)
 
 
 def _matrix(rows: pa.StructArray, name: str, dimensions: int) -> np.ndarray:

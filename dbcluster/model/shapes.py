@@ -37,11 +37,16 @@ MODEL = _record(
     next_cluster_id=_INT,
     options=_record(
         threshold=_REAL, n_clusters=_INT, max_summaries=_INT, standardize=_FLAG, n_neighbors=_INT,
-        noise=_FLAG, weight=_TEXT, max_distance=_REAL, min_cluster_size=_REAL,
+        noise=_FLAG, weight=_TEXT, max_distance=_REAL, min_cluster_size=_REAL, log_scale=_TEXTS,
+        missing=_TEXT,
     ),
-    feature_types=pa.list_(_record(kind=_TEXT, width=_INT, decimal_mark=_TEXT, levels=_REALS)),
+    feature_types=pa.list_(_record(
+        kind=_TEXT, width=_INT, decimal_mark=_TEXT, levels=_REALS, log_unit=_REAL, muted=_FLAG,
+        spreads=_REALS, n_missing=_BIG,
+    )),
     vocabulary=pa.list_(_record(feature=_TEXT, value=_TEXT)),
     scales=_REALS,
+    left_out=pa.list_(_record(name=_TEXT, reason=_TEXT)),
     notes=_TEXTS,
     summaries=pa.list_(_record(n=_REAL, centroid=_REALS, ssd=_REALS, cluster_id=_INT, leaf=_INT)),
     merges=pa.list_(_record(left_node=_INT, right_node=_INT, height=_REAL)),

@@ -15,7 +15,8 @@ from dbcluster.arrays import NOISE, UNLABELLED, Floats, Ints
 from dbcluster.arrow import as_text, one_value
 from dbcluster.features.intake import Intake
 from dbcluster.features.rows import Batcher, Rows
-from dbcluster.features.space import Space
+from dbcluster.features.space import Space, number_names
+from dbcluster.features.sphere import east_and_north
 from dbcluster.ingest.codes import UNKNOWN, Codes, first_seen
 from dbcluster.ingest.reader import Arrays, RowReader
 from dbcluster.ingest.scan import Scan
@@ -25,8 +26,10 @@ from dbcluster.model.shapes import METRIC, PROFILE, Result
 from dbcluster.model.stored import Key, StoredModel, shared_features
 from dbcluster.options import Options
 from dbcluster.validity import Assessment, ClusterProfile
+from dbcluster.validity.moments import Moments
 
 DISTINGUISHING, LEAST_CONTRAST = 5, 0.25  # how many features a profile names, and from how many deviations
+FIRST_BATCHES = 4
 COMMON_VALUES = 3  # of each category feature
 
 
@@ -88,8 +91,7 @@ class TableAssessment(Scan):
         for key, group in self._in_order():
             assert group.space
             by_label = {
-                self._labels.values[group.clusters.values[each.cluster]]: each
-                for each in group.assessment.profile()
+                self._labels.values[group.clusters.values[each.cluster]]: each for each in group.profiles()
             }
             for label in sorted(by_label, key=natural_order):
                 tags = self.tags[key] | {"cluster_id": self._label_values[label]}
@@ -101,11 +103,12 @@ class TableAssessment(Scan):
         return [(key, self._groups[key]) for key in self._models | self._groups if key in self._groups]
 
     def _described(self, profile: ClusterProfile, space: Space) -> dict[str, Any]:
-        names, contrast = space.dimension_names, profile.contrast
+        numbers, contrast = number_names(space.features), profile.contrast
+        names = numbers + space.dimension_names[space.numbers :]
         strongest = np.argsort(-np.abs(contrast), kind="stable")[:DISTINGUISHING]
         return vars(profile) | {
             "features": [feature.name for feature in space.features if feature.width],
-            "centroid": profile.centroid[: space.numbers],
+            "centroid": profile.centroid[: len(numbers)],
             "truth": None if profile.truth is None else self._truths.values[profile.truth],
             "distinguishing": [
                 (names[k], contrast[k]) for k in strongest if abs(contrast[k]) >= LEAST_CONTRAST
@@ -137,43 +140,69 @@ class TableAssessment(Scan):
         if key not in self._groups:
             model, vocabulary = self._models.get(key), self.reader.vocabulary.values
             options, space = (model.options, model.digest.space) if model else (self._options, None)
-            intake = Intake(self.reader.declared, vocabulary, options, space)
-            self._groups[key] = _Group(intake, has_truth=bool(self.selection.truth))
+            intake = Intake(self.reader.declared, vocabulary, options, space, keeps_logs=True)
+            self._groups[key] = _Group(intake, bool(self.selection.truth), bool(self.selection.group_by))
             if self._in_parts:  # every copy must number clusters and categories alike
                 self._groups[key].clusters.learn(range(model.next_id if model else 0))
-                intake.categories = list(dict.fromkeys((*intake.categories, *vocabulary)))
+                intake.space = intake.space.with_categories(
+                    list(dict.fromkeys((*intake.space.categories, *vocabulary)))
+                )
         return self._groups[key]
 
 
 class _Group:
     """The rows of one group. All of them shape the space, as in a fit, but only the clustered are judged."""
 
-    def __init__(self, intake: Intake, has_truth: bool) -> None:
+    def __init__(self, intake: Intake, has_truth: bool, one_of_many: bool) -> None:
         self.assessment = Assessment()
         self.clusters: Codes[int] = Codes()  # its own numbers, so that other groups' labels cost it no memory
         self.left_out: Counter[str] = Counter(noise_rows=0, unlabelled_rows=0, skipped_rows=0)
         self.rows = 0
         self.space: Space | None = None  # known after the first scan
         self._intake, self._has_truth, self._batcher = intake, has_truth, Batcher(intake.features)
+        self._batch = self._batcher.size
+        self._own_units = Moments()  # of the numbers before their logarithms
+        if intake.survey and not one_of_many:  # the first batch settles the logarithms
+            self._batcher.size *= FIRST_BATCHES
 
     def add(self, rows: Rows) -> int:
         """Returns roughly the numbers held."""
         for batch in self._batcher.add(rows):
             self._take(batch)
-        width = self._intake.numbers + len(self._intake.categories) + 4
+            self._batcher.size = self._batch
+        width = len(self._intake.space.scale) + 4
         return width * min(self.rows + self._batcher.waiting, 2**16)
 
     def end_scan(self) -> None:
         for batch in self._batcher.rest():
             self._take(batch)
         if not self.space:
-            self.space = self._intake.space()
+            self.space = self._intake.settled()
             self.assessment.settle(self.space.scale)
+
+    def profiles(self) -> list[ClusterProfile]:
+        """With centroids and contrasts by the features' own numbers, and centroids in their units."""
+        profiles, space = self.assessment.profile(), self.space
+        assert space
+        if profiles and space.metric == "haversine":
+            clusters = self.assessment.summaries()[np.array([each.cluster for each in profiles])]
+            total, places = clusters.total(), space.original(clusters.mean)
+            deviation = total.radius[0] / np.sqrt(2) or np.inf
+            contrasts = east_and_north(clusters.mean, total.mean[0], space.features) / deviation
+            return [
+                replace(each, centroid=places[i], contrast=contrasts[i]) for i, each in enumerate(profiles)
+            ]
+        if profiles and space.logs:
+            self._own_units.reserve(0, len(space.scale))
+            means = self._own_units.summaries().mean
+            return [replace(each, centroid=means[each.cluster]) for each in profiles]
+        return profiles
 
     def merge(self, other: _Group) -> None:
         self.assessment.merge(other.assessment)
         if not self.space:
             self.rows += other.rows
+            self._own_units.merge(other._own_units)
             self.left_out.update(other.left_out)
 
     def _take(self, rows: Rows) -> None:
@@ -193,6 +222,9 @@ class _Group:
         self.assessment.survey(
             points, cluster, weights, np.ascontiguousarray(truth) if self._has_truth else None
         )
+        if self._intake.space.logs and len(points):
+            own = self._intake.space.original(points)
+            self._own_units.add(own, cluster, np.ones(len(own)) if weights is None else weights)
         self.rows += len(rows)
         if len(label) < len(rows):
             noise, unlabelled = (int(np.sum(rows.classes[:, 0] == each)) for each in (NOISE, UNLABELLED))

@@ -33,7 +33,7 @@ def sample_examples(
         rows = np.sort(np.concatenate([each.rows for each in strata]))
         intake = Intake(reader.declared, reader.vocabulary.values, options, space)
         intake.admit(sample[rows])
-        scale = intake.space().scale
+        scale = intake.settled().scale
         for each in strata:
             points, weights, usable = intake.convert(sample[each.rows])
             if len(points) and not each.is_noise:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from dbcluster.arrow import as_text
 from dbcluster.errors import ClusterError, Option
-from dbcluster.features.intake import Intake
+from dbcluster.features.intake import Intake, resolved
 from dbcluster.features.rows import Rows
 from dbcluster.features.space import Feature, Space, in_order
 from dbcluster.ingest.reader import RowReader
@@ -70,9 +70,11 @@ class Fit(Scan):
         for key in self._earlier.keys() - self._digests.keys() if self._decay < 1 else ():
             self._summariser(key)  # a group fades whether or not it has new rows
         features = self.reader.features
+        self._options = resolved(self._options, features)
         for key in list(self._summarisers):
             digest = self._summarisers.pop(key).digest()
-            digest = replace(digest, space=replace(digest.space, features=features))
+            left_out = digest.left_out or self.selection.left_out
+            digest = replace(digest, space=replace(digest.space, features=features), left_out=left_out)
             self._digests.setdefault(key, []).append(digest)
         for key, digests in self._digests.items():
             if len(digests) > 1:
@@ -88,7 +90,17 @@ class Fit(Scan):
     def finish(self) -> list[StoredModel]:
         """A model for each group: the earlier ones, and then the others in the order of their first rows."""
         self.end_scan()
+        if not self._earlier:
+            self._refuse_empty_features()
         return in_parallel(self._model, list(self._earlier | self._digests))
+
+    def _refuse_empty_features(self) -> None:
+        digests = [each[0] for each in self._digests.values()]
+        rows = sum(digest.n_rows + digest.n_skipped for digest in digests)
+        for feature in self.reader.features if rows else ():
+            if sum(digest.gaps.get(feature.name, 0) for digest in digests) == rows:
+                problem = f'"{feature.name}" has no value in any row. Leave it out of '
+                raise ClusterError(problem, Option("features"), ".")
 
     def _model(self, key: Key) -> StoredModel:
         if old := self._earlier.get(key):
@@ -135,11 +147,12 @@ class ScaleSurvey(Scan):
             ours = self._intake(key)
             if ours.survey and theirs.survey:
                 ours.survey.merge(theirs.survey)
-            ours.categories = in_order(list({*ours.categories, *theirs.categories}), ours.features)
+            categories = list({*ours.space.categories, *theirs.space.categories})
+            ours.space = ours.space.with_categories(in_order(categories, ours.features))
 
     def finish(self) -> dict[Key, Space]:
         self.end_scan()
-        return {key: intake.space(final=True) for key, intake in self._intakes.items()}
+        return {key: intake.settled() for key, intake in self._intakes.items()}
 
     def _take(self, key: Key, rows: Rows) -> int:
         self._intake(key).admit(rows)

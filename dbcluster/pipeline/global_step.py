@@ -4,6 +4,7 @@ from dbcluster.arrays import NOISE
 from dbcluster.clustering.methods import cluster
 from dbcluster.errors import ClusterError, Option
 from dbcluster.model import Digest, Model
+from dbcluster.model.notes import notes
 from dbcluster.options import MAX_SUMMARIES, Options
 
 SUMMARIES_A_GROUP = 16  # so many tell a group from those that nearly touch it
@@ -18,7 +19,13 @@ def cluster_digest(digest: Digest, options: Options) -> Model:
             "The model's summaries are wider than ", Option("max_distance"), ". Fit the rows with it instead."
         )
     clustering = cluster(digest.summaries, digest.space.scale, options)
-    model = Model(options, digest, clustering, int(clustering.prototypes.label.max(initial=NOISE)) + 1)
+    model = Model(
+        options,
+        digest,
+        clustering,
+        int(clustering.prototypes.label.max(initial=NOISE)) + 1,
+        notes(digest, options),
+    )
     _refuse_merged_groups(model)
     return model
 

@@ -30,7 +30,11 @@ class TableLabeller:
     ) -> None:
         self.selection = select_for(stored, carried)
         self._places, self._scores = self.selection.places(carried), scores
-        self._reader = RowReader(self.selection, *shared_features(stored), frozen=True, from_model=True)
+        features, categories = shared_features(stored)
+        if any(each.model.options.missing == "use" for each in stored):  # then NULL is no mere unseen value
+            nulls = [(each.name, None) for each in features if each.kind == "category"]
+            categories += [each for each in nulls if each not in categories]
+        self._reader = RowReader(self.selection, features, categories, frozen=True, from_model=True)
         self._groups = KeyIndex([each.key for each in stored])
         models = [each.model for each in stored]
         self._labeller = Labeller(models, self._reader.vocabulary.values, scores, expected_rows)

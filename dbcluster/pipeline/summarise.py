@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,7 +13,7 @@ from dbcluster.birch.grain import count_groups
 from dbcluster.birch.tree import WIDE, CFTree
 from dbcluster.errors import ClusterError, Option
 from dbcluster.features.canonical import canonical_order
-from dbcluster.features.intake import Intake
+from dbcluster.features.intake import Intake, alike
 from dbcluster.features.rows import Batcher, Rows
 from dbcluster.features.scaling import choose_scaling, needs_survey
 from dbcluster.features.space import Category, Feature, Space, in_order, moved
@@ -22,7 +23,6 @@ from dbcluster.options import MAX_CELLS, MAX_SUMMARIES, Options, folded
 from dbcluster.parallel import slices
 from dbcluster.summaries import Summaries, systematic_sample
 
-DRIFT = 1.25  # the scales are reviewed when a column's spread has changed by this factor
 ORDERED_ROWS, ORDERED_NUMBERS = (
     250_000,
     8_000_000,
@@ -35,8 +35,8 @@ FINENESS = 3  # with max_distance, summaries are this many times narrower than t
 class Summariser:
     """Summarises rows in bounded memory. The result does not depend on how they are cut into calls.
 
-    Scales are learnt on the way: summaries stay in the features' own units, so a change of scale only
-    re-indexes them. With `start` it goes on from those summaries, and with `space` it keeps those scales.
+    The space is learnt on the way: summaries are held unscaled, so a change of scale only re-indexes
+    them. With `start` it goes on from those summaries, and with `space` it keeps those scales.
     """
 
     def __init__(
@@ -47,9 +47,10 @@ class Summariser:
         start: Digest | None = None,
         space: Space | None = None,
     ) -> None:
-        self.options = options
         self.intake = Intake(features, vocabulary, options, start.space if start and start.n_rows else space)
-        options.budget(self.intake.numbers)  # refuse at once what is past the limits
+        self.options = options = self.intake.options
+        self._space = self.intake.space  # that the summaries are in
+        options.budget(self._space.numbers)  # refuse at once what is past the limits
         self._batcher = Batcher(features)
         numbers = sum(feature.width or 1 for feature in features)
         self._first: list[Rows] | None = []  # rows that wait to be sorted
@@ -58,11 +59,12 @@ class Summariser:
         self._rows: Summaries | None = None  # a whole table within the budget needs no tree
         self._arrivals: list[Summaries] | None = [] if start else None
         self._tree: CFTree | None = None
-        self._reviewed_spread: Floats = np.empty(0)
+        self._left_out = start.left_out if start else ()
         if start:
             self.intake.rows, self.intake.skipped = start.n_rows, start.n_skipped
+            self.intake.gaps.update(start.gaps)
             if len(start.summaries):
-                self.intake.resume(start.space, start.summaries)
+                self.intake.resume(start.summaries)
                 pressed = start.threshold > (options.threshold or 0)
                 self._plant(
                     start.space.scale, start.summaries, max(start.threshold, options.threshold or 0), pressed
@@ -71,8 +73,7 @@ class Summariser:
     @property
     def cells(self) -> int:
         """Roughly the numbers held."""
-        width = self.intake.numbers + len(self.intake.categories) + 2
-        waiting = self._batcher.waiting + self._first_rows
+        width, waiting = len(self._space.scale) + 2, self._batcher.waiting + self._first_rows
         return width * (waiting + 4 * len(self._tree or ()))
 
     @property
@@ -97,17 +98,24 @@ class Summariser:
         for batch in self._batcher.rest():
             self._insert(*self.intake.admit(batch)[:2])
         summaries = self._rows
-        space = self.intake.space(final=True)
+        space = self.intake.settled()
         threshold = self.options.threshold or 0.0
         if self._tree is not None:
-            summaries, threshold = self._tree.summaries, max(threshold, self._tree.threshold)
+            summaries = self._tree.summaries
+            threshold = max(threshold, self._tree.threshold * (space.logs == self._space.logs))
         elif summaries is None:
-            summaries = Summaries.of_rows(np.empty((0, self.intake.numbers)))
+            summaries = Summaries.of_rows(np.empty((0, len(self._space.scale))))
         sorted_space = space.with_categories(in_order(space.categories, space.features))
-        summaries = moved(summaries, space, sorted_space)
+        summaries = moved(summaries, self._space, sorted_space)
         digest = Digest.of(sorted_space, summaries, threshold, self.intake.rows, self.intake.skipped)
-        arrivals = moved(self._sample(len(space.scale)), space, sorted_space) if self._arrivals else None
-        return replace(digest, tight_groups=self._tight_groups, arrivals=arrivals)
+        arrivals = moved(self._sample(), self._space, sorted_space) if self._arrivals else None
+        return replace(
+            digest,
+            gaps=dict(self.intake.gaps),
+            left_out=self._left_out,
+            tight_groups=self._tight_groups,
+            arrivals=arrivals,
+        )
 
     def stop_ordering(self, last: bool = False) -> None:
         """Summarise the first rows, in an order of their own. Categories make rows wide, so go in batches."""
@@ -117,14 +125,14 @@ class Summariser:
         rows = Rows.concatenate(first)
         first.clear()
         rows = rows[
-            canonical_order(rows, self.intake.vocabulary, len(rows) > options.budget(self.intake.numbers))
+            canonical_order(rows, self.intake.vocabulary, len(rows) > options.budget(self._space.numbers))
         ]
         size = len(rows) if rows.codes is None else max(self._batcher.size, 8192)
         for part in slices(len(rows), size):
             points, weights, _ = self.intake.admit(rows[part])
             few = len(points) <= options.budget(points.shape[1])
             if last and few and len(rows) <= size and self._tree is None and not options.threshold:
-                self._rows = Summaries.of_rows(points, weights)
+                self._rows, self._space = Summaries.of_rows(points, weights), self.intake.space
                 return
             self._insert(points, weights)
             if not (few or part.start or options.n_clusters or options.max_distance or options.threshold):
@@ -134,36 +142,34 @@ class Summariser:
     def _insert(self, points: Floats, weights: Floats | None) -> None:
         if not len(points):
             return
-        tree = self._review(points.shape[1])
+        tree = self._review()
         # A wide tree picks its leaves best from many rows at once, and a narrow one settles batch by batch.
         for part in slices(len(points), len(points) if points.shape[1] > WIDE else self._batcher.size):
             tree.add_rows(points[part], None if weights is None else weights[part])
         if self._arrivals is not None:
             self._arrivals.append(_thinned(Summaries.of_rows(points, weights), ARRIVALS))
             if sum(map(len, self._arrivals)) > 4 * ARRIVALS:
-                self._arrivals = [self._sample(points.shape[1])]
+                self._arrivals = [self._sample()]
 
-    def _sample(self, dimensions: int) -> Summaries:
-        return _thinned(
-            Summaries.concatenate([each.widened(dimensions) for each in self._arrivals or ()]), ARRIVALS
-        )
+    def _sample(self) -> Summaries:
+        return _thinned(Summaries.concatenate(self._arrivals or ()), ARRIVALS)
 
-    def _review(self, dimensions: int) -> CFTree:
-        """The tree, rebuilt if the rows so far call for other scales or more dimensions."""
-        tree = self._tree
-        spread = self.intake.survey.spread if self.intake.survey else self._reviewed_spread
-        if tree and len(tree.scale) == dimensions and _alike(spread, self._reviewed_spread):
+    def _review(self) -> CFTree:
+        """The tree, rebuilt if the rows so far call for other scales, logarithms or categories."""
+        tree, before, space = self._tree, self._space, self.intake.space
+        if tree is not None and space is before:
             return tree
-        self._reviewed_spread = spread
-        scale = self.intake.space().scale
+        self._space = space
+        if self._arrivals:
+            self._arrivals = [moved(each, before, space) for each in self._arrivals]
         if not tree:
-            return self._plant(scale, None, self.options.threshold or 0.0, False)
-        if len(tree.scale) == dimensions and _alike(scale, tree.scale):
+            return self._plant(space.scale, None, self.options.threshold or 0.0, False)
+        same = space.logs == before.logs and alike(space.scale[: len(tree.scale)], tree.scale)
+        if same and len(tree.scale) == len(space.scale):
             return tree
         # Under other scales a threshold that the budget forced means nothing, and is found again.
-        same = _alike(scale[: len(tree.scale)], tree.scale)
         threshold = tree.threshold if same else self.options.threshold or 0.0
-        return self._plant(scale, tree.summaries.widened(dimensions), threshold, tree.pressed)
+        return self._plant(space.scale, moved(tree.summaries, before, space), threshold, tree.pressed)
 
     def _plant(self, scale: Floats, summaries: Summaries | None, threshold: float, pressed: bool) -> CFTree:
         self._tree = _new_tree(scale, self.options, threshold, pressed)
@@ -181,7 +187,8 @@ def faded(digest: Digest, decay: float) -> Digest:
     # Relative to the heaviest too, since weights may be shares, and a model is never left without summaries.
     summaries = summaries[summaries.weight >= FADED * min(1.0, summaries.weight.max())]
     # The threshold is found anew, or it could only rise through the years.
-    return Digest.of(digest.space, summaries, 0.0, digest.n_rows, digest.n_skipped)
+    fading = Digest.of(digest.space, summaries, 0.0, digest.n_rows, digest.n_skipped)
+    return replace(fading, gaps=digest.gaps, left_out=digest.left_out)
 
 
 def _new_tree(scale: Floats, options: Options, threshold: float, pressed: bool = False) -> CFTree:
@@ -211,14 +218,19 @@ def merge_digests(digests: Sequence[Digest], options: Options, space: Space | No
     n_rows, n_skipped = sum(each.n_rows for each in digests), sum(each.n_skipped for each in digests)
     filled = [digest for digest in digests if len(digest.summaries)] or digests[:1]
     filled = [_aligned(digest, filled[0].space) for digest in filled]
+    spelling, gaps = {folded(each.name): each.name for each in filled[0].space.features}, Counter[str]()
+    for digest in digests:
+        gaps.update({spelling.get(folded(name), name): count for name, count in digest.gaps.items()})
     if len(filled) == 1:
-        return replace(filled[0], n_skipped=n_skipped)
+        return replace(filled[0], n_skipped=n_skipped, gaps=gaps)
     space = space or _common_space(filled, options)
     # Under a threshold that a budget forced, the fine summaries of dense regions would be merged away.
     tree = _new_tree(space.scale, options, options.threshold or 0.0)
     tree.add_summaries(Summaries.concatenate([moved(each.summaries, each.space, space) for each in filled]))
     merged = Digest.of(space, tree.summaries, tree.threshold, n_rows, n_skipped)
-    return replace(merged, tight_groups=max(each.tight_groups for each in filled))
+    return replace(
+        merged, gaps=gaps, left_out=filled[0].left_out, tight_groups=max(each.tight_groups for each in filled)
+    )
 
 
 def _aligned(digest: Digest, like: Space) -> Digest:
@@ -236,6 +248,8 @@ def _aligned(digest: Digest, like: Space) -> Digest:
         )
     if space.metric != like.metric:
         raise ClusterError("The models have different metrics. Fit all with the same ", Option("metric"), ".")
+    if space.metric == "cosine" and space.logs != like.logs:
+        raise ClusterError("The models have different logarithms. Fit all without ", Option("log_scale"), ".")
     place = {folded(name): i for i, name in enumerate(space.dimension_names[: space.numbers])}
     order = [place[folded(name)] for name in like.dimension_names[: like.numbers]]
     order += range(space.numbers, len(space.scale))
@@ -245,23 +259,21 @@ def _aligned(digest: Digest, like: Space) -> Digest:
         features=like.features,
         categories=tuple((spelling[folded(name)], value) for name, value in space.categories),
         scale=space.scale[order],
+        logs={spelling[folded(name)]: unit for name, unit in space.logs.items()},
+        muted=tuple(spelling[folded(name)] for name in space.muted),
+        spreads=tuple(space.spreads[k] for k in order[: len(space.spreads)]),
         levels={spelling[folded(name)]: levels for name, levels in space.levels.items()},
     )
     return replace(digest, space=space, summaries=digest.summaries.along(order))
 
 
 def _common_space(digests: Sequence[Digest], options: Options) -> Space:
-    first = digests[0].space
-    if not needs_survey(first.features, options.standardize, first.metric):
+    categories = list({each for digest in digests for each in digest.space.categories})
+    first = digests[0].space.with_categories(in_order(categories, digests[0].space.features))
+    if first.metric != "euclidean" or not needs_survey(first.features, options):
         return first
     survey = Survey(first.numbers)
     for digest in digests:
         survey.recall(digest.space, digest.summaries)
     decided = first.standardized if options.threshold else None
-    categories = list({each for digest in digests for each in digest.space.categories})
-    scaling = choose_scaling(survey, first.features, options.standardize, decided)
-    return scaling.space(first.features, in_order(categories, first.features), first.metric)
-
-
-def _alike(one: Floats, other: Floats) -> bool:
-    return len(one) == len(other) and bool(np.all((one <= DRIFT * other) & (other <= DRIFT * one)))
+    return choose_scaling(survey, first, options, decided).space

@@ -16,6 +16,7 @@ from dbcluster.report import plots, style
 from dbcluster.report.findings import LISTED, Detail, Findings, Group
 from dbcluster.report.projection import flat_view
 from dbcluster.report.sample import Record
+from dbcluster.summaries import Summaries
 
 FEATURE_COLUMNS = 6
 OPEN_CLUSTERS = 8  # of more, each is folded to one line
@@ -68,7 +69,8 @@ def _section(group: Group, detail: Detail, dates: Collection[str]) -> Record:
         "pictures": pictures,
         "numbers": list(numbers.values()),
         "categories": categories[:FEATURE_COLUMNS],
-        "columns_left_out": len(numbers) < space.numbers or len(categories) > FEATURE_COLUMNS,
+        "columns_left_out": len(numbers) < len(number_names(space.features))
+        or len(categories) > FEATURE_COLUMNS,
         "means": [_means(detail, k, folded(name) in dates) for k, name in numbers.items()],
         "notes": (),
         "verdict": None,
@@ -131,7 +133,10 @@ def _telling_numbers(space: Space, clusters: list[Record]) -> dict[int, str]:
 
 def _means(detail: Detail, dimension: int, is_date: bool) -> list[tuple[str, float]]:
     """Each cluster's mean as text, and its distance from the overall mean in standard deviations."""
-    spread = float(detail.model.digest.summaries.along([dimension]).total().radius[0])
+    space, summaries = detail.model.digest.space, detail.model.digest.summaries
+    if space.logs or space.metric == "haversine":
+        summaries = Summaries.of_rows(space.original(summaries.mean), summaries.weight)
+    spread = float(summaries.along([dimension]).total().radius[0])
     means = [profile["centroid"][dimension] for profile in detail.clusters]
     overall = sum(profile["share"] * mean for profile, mean in zip(detail.clusters, means, strict=True))
     shown = style.moment if is_date else style.measure

@@ -6,6 +6,7 @@ import numpy as np
 
 from dbcluster.arrays import Floats
 from dbcluster.features.space import Space
+from dbcluster.features.sphere import in_degrees
 from dbcluster.report.sample import Cloud
 
 JITTER = 0.02  # of the spread: rows that differ only in categories would hide each other
@@ -23,7 +24,11 @@ class View:
 
 def flat_view(cloud: Cloud, space: Space) -> View:
     """One or two numbers as they are, and anything else on its first two principal components."""
+    if space.metric == "haversine":
+        return _map(cloud)
     names, points, shares = space.dimension_names, cloud.points, cloud.shares
+    for column, unit in space.log_columns.items():
+        names[column] = f"ln(1 + {names[column]}{f' / {unit:g}' * (unit != 1)})"
     low, high = np.quantile(points, [TAIL, 1 - TAIL], axis=0, weights=shares, method="inverted_cdf")
     reach = FENCE * (high - low)
     inside = (((low - reach <= points) & (points <= high + reach)) | (low == high)).all(axis=1)
@@ -43,6 +48,14 @@ def flat_view(cloud: Cloud, space: Space) -> View:
         points += np.random.default_rng(0).normal(0, JITTER * np.sqrt(total), points.shape)
     axes = [f"Component {i + 1}{_main_dimensions(each, names)}" for i, each in enumerate(directions.T)]
     return View(replace(cloud, points=points), axes, float(kept / total) if total else 1.0, True, outside)
+
+
+def _map(cloud: Cloud) -> View:
+    """Longitudes run from 0 to 360 if that keeps a region on the date line in one piece."""
+    places = in_degrees(cloud.points, ())
+    if np.ptp(places[:, 0] % 360) < np.ptp(places[:, 0]) / 2:
+        places[:, 0] %= 360
+    return View(replace(cloud, points=places), ["longitude", "latitude"], None, True, 0)
 
 
 def _principal_directions(matrix: Floats) -> Floats:

@@ -29,7 +29,7 @@ _LABEL = Column.of_arrow("\0label", pa.int32())  # no column of a table has this
 
 @dataclass(frozen=True)
 class Cloud:
-    """The points to draw, in the dimensions and original units of the model."""
+    """The points to draw, in the dimensions of the model and before its scales."""
 
     points: Floats
     labels: Ints

@@ -54,13 +54,16 @@ def test_every_option_reaches_the_model(cli):
         "label 'SELECT x AS \"a,b\", y, id % 2 AS g, 2 AS w, id FROM points.parquet' --into out.parquet "
         "--json --features '\"a,b\", y' --group-by g --weight w --keep id --keep g --threshold 0.01 "
         "--n-clusters 2 --method ward --max-summaries 99 --standardize --n-neighbors 7 --noise "
-        "--metric euclidean --memory-limit 500MB --threads 1"
+        "--metric euclidean --memory-limit 500MB --threads 1 --log-scale y --missing use"
     )
     assert (json.loads(summary)["n_clusters"], json.loads(summary)["features"]) == (4, ["a,b", "y"])
-    model = (
-        duckdb.sql("SELECT unnest(options), method, metric FROM 'out_model.parquet'").df().iloc[0].to_dict()
+    (model,) = (
+        duckdb.sql("SELECT unnest(options), method, metric FROM 'out_model.parquet'")
+        .to_arrow_table()
+        .to_pylist()
     )
-    assert model == vars(Options(0.01, 2, "ward", 99, True, "euclidean", 7, True)) | {"weight": "w"}
+    expected = Options(0.01, 2, "ward", 99, True, "euclidean", 7, True, missing="use")
+    assert model == vars(expected) | {"weight": "w", "log_scale": ["y"]}
     assert duckdb.sql("FROM 'out.parquet'").columns == ["id", "g", "cluster_id"]
 
 

@@ -256,7 +256,12 @@ def test_a_read_only_database_can_be_labelled_into_files(folder):
         ("points", "segments", {"read_options": {"skip": 1}}, "for files"),
         ("SELECT *, 1 AS cluster_id FROM points", "segments", {}, "already has"),
         ("SELECT *, 1 AS size FROM points", "segments", {"group_by": "size"}, "column of the outputs"),
-        ("SELECT x, NULL::INT AS y FROM points", "segments", {}, "No row can be clustered"),
+        (
+            "SELECT if(id % 2 = 0, x, NULL) AS x, if(id % 2 = 1, y, NULL) AS y FROM points",
+            "segments",
+            {},
+            "No row can be clustered",
+        ),
         ("SELECT 1; DROP TABLE points", "segments", {}, "one SELECT"),
         (
             "SELECT x, CASE WHEN id = 2999 THEN error('broken') END::INT AS y FROM points",

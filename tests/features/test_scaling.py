@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
+from sklearn.decomposition import PCA
 from sql_support import ari, blobs, create, labels, refused, rings, value
 
 SIZES = [450, 30_000]
@@ -64,23 +66,37 @@ def test_a_handful_of_rows_along_one_axis_is_not_distorted(con):
     assert not standardized(con)
 
 
-@pytest.mark.parametrize(
-    ("names", "expected"),
-    [
-        (["x", "y"], False),
-        (["pickup_lon", "pickup_lat"], False),
-        (["posX", "posY"], False),
-        (["Easting", "Northing"], False),
-        (["x0", "x1"], True),
-        (["pc1", "pc2"], False),
-        (["price", "weight_kg"], True),
-        (["price_x", "rooms_y"], True),
-        (["elevation", "lat"], True),
-    ],
-)
-def test_names_tell_a_long_strip_from_different_units(con, names, expected):
-    create(con, "t", np.random.default_rng(0).random((2000, 2)) * [40, 1], names)
-    assert standardized(con) == expected
+NAMES = [["x", "y"], ["x0", "x1"], ["pc1", "pc2"], ["price", "weight_kg"], ["elevation", "lat"]]
+
+
+@pytest.mark.parametrize("names", NAMES)
+def test_names_do_not_decide_the_scales(con, names):
+    create(con, "t", customers(2000)[0], names)
+    assert standardized(con)
+    along = np.random.default_rng(0).uniform(0, 150, 4000)
+    create(con, "t", np.c_[along, np.sin(along) + np.arange(4000) % 2], names)
+    assert not standardized(con)
+
+
+def test_a_longitude_and_its_latitude_share_a_unit(con):
+    create(con, "t", np.random.default_rng(0).random((2000, 2)) * [40, 1], ["pickup_lon", "pickupLat"])
+    assert not standardized(con, ", metric := 'euclidean'")
+
+
+@pytest.mark.parametrize("columns", [15, 16, 23, 24, 60])
+def test_any_number_of_columns_in_different_units_is_standardized(con, columns):
+    points = blobs(600, np.random.default_rng(0).uniform(5, 25, (3, columns)))[0]
+    create(con, "t", points * 10.0 ** (np.arange(columns) % 4), [f"x{i}" for i in range(columns)])
+    assert standardized(con)
+
+
+@pytest.mark.parametrize("kind", ["pixels", "components"])
+def test_columns_of_one_family_keep_their_proportions(con, kind):
+    points = load_digits().data
+    if kind == "components":
+        points = PCA(50, svd_solver="full").fit_transform(points)
+    create(con, "t", points, [f"c{chr(0x3B1 + i % 20)}{i // 20}" for i in range(64)])
+    assert not standardized(con)
 
 
 def test_coordinates_beside_another_unit_keep_their_shape(con):

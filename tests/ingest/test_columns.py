@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 from sql_support import NULL, ari, blobs, column, create, labels, refused, value
 
+import dbcluster
+
 POINTS, TRUTH = blobs(300)
 
 
@@ -24,13 +26,14 @@ def features(con, options=""):
     return value(con, f"SELECT features FROM birch_fit('t'{options})")
 
 
-KEYS = "id ID user_id OrderID orderId row_key customerid index __index_level_0__ id_client o_custkey rowid"
-MEASURES = "humid valid paid acid monkey Grid price_index width ID3_gain_pct bid"
+KEYS = "id ID user_id OrderID orderId row_key customerid index __index_level_0__ o_custkey rowid zip ZipCode"
+KEYS = [*KEYS.split(), "Unnamed: 0", "Customer ID", "home_postcode", "Postal Code", "zip5"]
+MEASURES = "humid valid paid monkey Grid price_index bid heat_idx id_checks level_1 lines_of_code unzip"
 
 
-@pytest.mark.parametrize("name", [*KEYS.split(), "Unnamed: 0", "Customer ID", *MEASURES.split()[:-2], "bid"])
+@pytest.mark.parametrize("name", [*KEYS, *MEASURES.split()])
 def test_keys_are_known_by_name(con, name):
-    select(con, f'x, y, n AS "{name}"')
+    select(con, f'x, y, n // 2 AS "{name}"')
     assert features(con) == ["x", "y", *([name] if name in MEASURES.split() else [])]
 
 
@@ -249,7 +252,9 @@ def test_numbers_in_text_that_start_late(con, start):
         f"CREATE TABLE t AS SELECT i % 7 AS x, if(i < 140000, {start}, i::VARCHAR) AS late "
         "FROM range(150000) r(i)"
     )
-    assert con.sql("SELECT features, n_rows FROM birch_fit('t')").fetchall() == [(["x", "late"], 10_000)]
+    assert con.sql("SELECT features, n_rows FROM birch_fit('t', n_clusters := 7)").fetchall() == [
+        (["x", "late"], 10_000)
+    ]
 
 
 def test_penguins(con, tmp_path):
@@ -279,3 +284,42 @@ def test_dots_beside_decimal_commas_are_refused(con, tmp_path, spend):
 def test_codes_in_text_are_no_numbers(con, name, first):
     create(con, "t", POINTS, **{name: [first, *map(str, range(50_001, 50_000 + len(POINTS)))]})
     assert value(con, "SELECT features FROM birch_fit('t')") == ["x", "y"]
+
+
+@pytest.mark.parametrize(
+    ("number", "is_feature"),
+    [
+        ("i + 10000", False),
+        ("(10 * i)::DOUBLE", False),
+        ("i::VARCHAR", False),
+        ("(i * 7919) % 4000 * 8 + hash(i) % 8", False),  # shuffled, with most rows deleted
+        ("hash(i) % 3000", True),
+        ("hash(i) % 100000", True),
+        ("hash(i) % 1000000000", True),
+        ("i / 7", True),
+    ],
+)
+def test_running_numbers_are_known_by_their_values(con, number, is_feature):
+    con.execute(f"CREATE TABLE t AS SELECT sin(i) AS x, {number} AS ticket FROM range(4000) r(i)")
+    assert features(con) == ["x", *["ticket"] * is_feature]
+    assert features(con, ", features := ['x', 'ticket']") == ["x", "ticket"]
+
+
+def test_a_running_number_is_used_if_there_is_nothing_else(con):
+    select(con, "n, NULL::DOUBLE AS unused")
+    assert features(con) == ["n"]
+
+
+@pytest.mark.parametrize("empty", ["NULL::DOUBLE", "NULL::INTEGER", "'nan'::FLOAT", "NULL::VARCHAR"])
+def test_an_empty_column_is_left_out_unless_it_is_named(con, empty):
+    select(con, f"x, {empty} AS discount, y")
+    assert ari(TRUTH, labels(con)) == 1
+    refused(con, "FROM birch_cluster('t', features := ['x', 'discount'])", '"discount" has no value')
+
+
+def test_whole_numbers_of_twenty_digits_in_a_file_are_codes(con, tmp_path):
+    lines = [f"{x},{y},{10**19 * 3 + 987654321987 * i**2}" for i, (x, y) in enumerate(POINTS)]
+    (tmp_path / "t.csv").write_text("\n".join(["x,y,parcel", *lines]))
+    assert value(con, f"SELECT features FROM birch_fit('{tmp_path}/t.csv')") == ["x", "y"]
+    dbcluster.label(con, f"{tmp_path}/t.csv", "job")
+    assert value(con, "SELECT features FROM job_model") == ["x", "y"]

@@ -85,6 +85,10 @@ NUMBERS = st.one_of(st.none(), st.integers(-3, 3), st.floats(-1e12, 1e12), st.fl
 WORDS = st.sampled_from([None, "", "a", "A", "é", "NULL", '"', "a\0b"])
 
 
+def _is_finite(number):
+    return number is not None and np.isfinite(number)
+
+
 @given(
     rows=st.lists(st.tuples(NUMBERS, NUMBERS, WORDS, WORDS), max_size=40),
     features=st.sampled_from(["['a', 'b']", "['a']", "['v']", "['c', 'a']", "['c']", "['b', 'v', 'c']"]),
@@ -112,6 +116,8 @@ def test_any_model_survives_parquet(shared, rows, features, method, options):
             "INSERT INTO t VALUES (?::DOUBLE, ?::DOUBLE, try_cast(? AS ENUM('a', 'é', 'NULL')), ?)", row
         )
     con.execute("CREATE OR REPLACE VIEW s AS SELECT *, [a, b] AS v FROM t")
+    needed = [place for place, name in enumerate("ab") if f"'{name}'" in features or "'v'" in features]
+    assume(not rows or any(all(_is_finite(row[place]) for place in needed) for row in rows))  # none is empty
     call = ", ".join(["'s'", f"features := {features}", f"method := '{method}'", *sorted(options)])
     con.execute(f"COPY (FROM birch_fit({call})) TO '{path}'")
     found = records(con, f"SELECT cluster_id, outlier_score FROM birch_predict('s', '{path}')")

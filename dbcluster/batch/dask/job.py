@@ -18,6 +18,7 @@ from dbcluster.batch.session import Session
 from dbcluster.batch.source import FileSource, Source
 from dbcluster.batch.source.files import is_pipe
 from dbcluster.errors import ClusterError
+from dbcluster.features.intake import resolved
 from dbcluster.features.scaling import needs_survey
 from dbcluster.model.shapes import Result
 from dbcluster.model.stored import StoredModel
@@ -60,7 +61,7 @@ class DaskJob:
         work, phases = self._work, self._phases
         options.budget(sum(feature.width for feature in work.features))
         survey = self._submit(tasks.blank_survey, work, options)
-        if needs_survey(work.features, options.standardize, options.metric):
+        if needs_survey(work.features, resolved(options, work.features)):
             with phases.phase("survey", self._count):
                 survey = self._over_pieces(tasks.scan, (survey,), tasks.merged, (survey,))
         with phases.phase("summarise", self._count):

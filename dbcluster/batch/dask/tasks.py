@@ -78,9 +78,10 @@ def prepare(
         rows, plan, pieces = split(session, files, wanted.foreign_keys(files), piece_rows, request, stored)
         if stored:
             return Work(plan, shared_features(stored)[0], staging, before), pieces
-        first = ScaleSurvey(replace(plan.fitted, group_by=()), Options())
+        first = ScaleSurvey(replace(plan.fitted, group_by=()), Options(metric="euclidean"))
         feed(chunks(session, f"(FROM {rows} LIMIT {FIRST_ROWS})", first.selection.columns), first.add)
         first.end_scan()
+        plan = replace(plan, selection=replace(plan.selection, left_out=first.selection.left_out))
         return Work(plan, first.reader.features, staging, before), pieces
 
 
