@@ -5,7 +5,7 @@ import json
 import os
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from enum import StrEnum
 from itertools import chain, islice
@@ -18,7 +18,7 @@ from typer import Argument, Option
 from dbcluster import errors
 from dbcluster.errors import ClusterError
 from dbcluster.interrupts import exit_on_signals
-from dbcluster.options import METHODS, METRICS, Options
+from dbcluster.options import DIALECTS, METHODS, METRICS, Options
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
@@ -117,13 +117,9 @@ def label(
 
     from dbcluster import batch
     from dbcluster.batch.output import destination_of
-    from dbcluster.batch.source import names_table
 
     rows, read_options = source[0] if len(source) == 1 else source, _read_options(read)
-    for name in filter(names_table, (rows, model)):
-        if not (database and database.exists()):
-            remedy = f"there is no database {database}" if database else "--database FILE is missing"
-            raise ClusterError(f'"{name}" is taken for the name of a table, and {remedy}.')
+    _require_database((rows, model), database)
     to_tables = destination_of(into).kind == "table"
     if to_tables and not database:
         raise ClusterError(
@@ -224,6 +220,24 @@ def report(
 
 
 @app.command()
+def export(
+    model: Annotated[str, Argument(help="A table or Parquet file that holds a model.")],
+    source: Annotated[str, Argument(help="The table to label, as the other database names it.")],
+    dialect: Annotated[str, _option("NAME", f"{', '.join(DIALECTS)}. Default: {DIALECTS[0]}.")] = DIALECTS[0],
+    database: Database = None,
+) -> None:
+    """Print a model as one plain SELECT, which needs no Python."""
+    from dbcluster.batch.source import names_table
+    from dbcluster.db.names import TableName, identifier
+
+    _require_database([model], database)
+    stored = TableName.parse(model).sql if names_table(model) else identifier(model)
+    with _connection(database, writable=False) as con:
+        [(query,)] = con.execute("FROM birch_to_sql(?, ?, ?)", [stored, source, dialect]).fetchall()
+    print(query)
+
+
+@app.command()
 def demo() -> None:
     """Cluster a table of curved shapes, and draw the result."""
     from rich.console import Console
@@ -255,6 +269,15 @@ def as_flag(option: errors.Option) -> str:
         return f"--no-{name}" if value is False else f"--{name}"
     text = str(value) if isinstance(value, int | str) else ",".join(map(_listable, value))
     return f"--{name} {shlex.quote(text)}"
+
+
+def _require_database(sources: Iterable[Any], database: Path | None) -> None:
+    from dbcluster.batch.source import names_table
+
+    for name in filter(names_table, sources):
+        if not (database and database.exists()):
+            remedy = f"there is no database {database}" if database else "--database FILE is missing"
+            raise ClusterError(f'"{name}" is taken for the name of a table, and {remedy}.')
 
 
 def _print_rows(result: "DuckDBPyRelation", style: Style) -> None:

@@ -17,11 +17,12 @@ METHODS = (*GRAPH_METHODS, "ward", "single", "complete", "average", "cure", "kme
 METRICS = ("euclidean", "cosine", "haversine")
 EARTH_RADIUS = 6_371_008.8  # the mean, in metres
 
+DIALECTS = ("duckdb", "postgres", "sqlite", "snowflake", "bigquery", "spark")
+
 MAX_DIMENSIONS = 8192
 MIN_SUMMARIES, MAX_SUMMARIES = 8, 1_000_000
 MAX_CELLS = 2**26  # summaries times dimensions: a gigabyte of model
 MAX_NEIGHBORS = 200
-EXAMPLES, MAX_EXAMPLES = 5, 100  # of each cluster
 
 # What an option shapes. An assessment takes those of the space, and birch_recluster those of the clusters.
 Stage = Literal["space", "summaries", "clusters"]
@@ -56,6 +57,14 @@ _COLUMNS = _Rule(
     lambda names: _names("log_scale", names),
 )
 _SWITCH = _Rule("true or false", lambda value: value in (True, False), bool)
+
+
+_PARAMETERS = {
+    "n": (_whole(1, 100), 5),
+    "explain": (_SWITCH, False),
+    "dialect": (_choice(DIALECTS), DIALECTS[0]),
+    "source": (_Rule("a table's name in single quotes", lambda name: isinstance(name, str), str), None),
+}
 
 
 def _option(stage: Stage, rule: _Rule, default: Any = None) -> Any:
@@ -197,10 +206,12 @@ def split_options(**values: Any) -> tuple[Options, Roles]:
     return Options.given(**values), Roles(**roles)
 
 
-def example_count(n: Any) -> int:
-    if n is not None and not (rule := _whole(1, MAX_EXAMPLES)).accepts(n):
-        raise _refusal("n", rule.expected, n)
-    return int(n or EXAMPLES)
+def parameter(name: str, value: Any) -> Any:
+    """Validate a parameter that only one function has. None stands for its default."""
+    rule, default = _PARAMETERS[name]
+    if not rule.accepts(value := default if value is None else value):
+        raise _refusal(name, rule.expected, value)
+    return rule.convert(value)
 
 
 def folded(name: str) -> str:

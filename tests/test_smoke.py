@@ -38,6 +38,10 @@ def test_sql(con):
     """)
     ari = "SELECT value FROM cluster_validity('labelled', truth := 'kind') WHERE metric = 'ari'"
     assert con.sql(ari).fetchall() == [(1,)]
+    assert con.sql("SELECT min(precision * recall) FROM cluster_explain('labelled')").fetchall() == [(1,)]
+    assert len(con.sql("FROM cluster_examples('labelled', 2)").fetchall()) == 6
+    [(query,)] = con.sql("FROM birch_to_sql('model', 'points')").fetchall()
+    assert con.sql(query).fetchall() == con.sql("SELECT * EXCLUDE (outlier_score) FROM labelled").fetchall()
 
 
 @pytest.mark.usefixtures("points")

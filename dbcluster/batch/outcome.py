@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -12,9 +13,10 @@ from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
+from dbcluster.explain.verdict import VERDICT, is_verdict
 from dbcluster.model.stored import StoredModel, shared_features
 
-MOST_CLUSTERS, MOST_GROUPS = 20, 5  # that are printed
+MOST_CLUSTERS, MOST_GROUPS, MOST_NOTES = 20, 5, 10  # that are printed
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,6 +26,7 @@ class Summary:
     scaling: str
     method: str
     group_by: list[str]
+    notes: list[str]  # of the models, each once, with the verdicts last
     n_rows: int  # that were written
     n_skipped: int  # written with a NULL label
     n_noise: int
@@ -51,6 +54,7 @@ class Summary:
             scaling=_scaling(stored),
             method=stored[0].model.options.method,
             group_by=group_by,
+            notes=_notes(stored),
             n_rows=total("unlabelled_rows", "rows_used"),
             n_skipped=total("unlabelled_rows"),
             n_noise=total("noise_rows"),
@@ -81,6 +85,13 @@ class Summary:
         }.items():
             if value:
                 facts.add_row(name, Text(printable(value)))
+        remarks = [note for note in self.notes if not is_verdict(note)]
+        if (more := len(remarks) - MOST_NOTES) > 0:
+            remarks[MOST_NOTES:] = [f"{more:,} more are in {self.outputs['model']}."]
+        for place, note in enumerate(remarks):
+            facts.add_row("" if place else "Notes", Text(printable(note)))
+        for place, note in enumerate(filter(is_verdict, self.notes)):
+            facts.add_row("" if place else "Verdict", Text(printable(note.removeprefix(VERDICT))))
         return Group(facts, "", self._clusters(), "", self._metrics()) if self.clusters else Group(facts)
 
     def __repr__(self) -> str:
@@ -126,6 +137,15 @@ class Summary:
 def printable(text: str) -> str:
     """Text from a table, without the control characters that a terminal would obey."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def _notes(stored: Sequence[StoredModel]) -> list[str]:
+    """The most common first. One that holds for only some groups says for how many."""
+    counts = Counter(note for each in stored for note in each.model.notes)
+    return [
+        note if count == len(stored) else f"{note} ({count:,} of {len(stored):,} groups)"
+        for note, count in sorted(counts.most_common(), key=lambda pair: is_verdict(pair[0]))
+    ]
 
 
 def _scaling(stored: Sequence[StoredModel]) -> str:

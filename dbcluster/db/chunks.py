@@ -27,9 +27,11 @@ class ChunkLabeller(TableLabeller):
         wide: bool,
         scores: bool,
         rows: float = np.inf,
+        explain: bool = False,
     ) -> None:
         super().__init__(stored, carried, scores, rows)
         self.wide, self._rows_to_come, self._of_thread = wide, rows, local()
+        self._explain = explain
         kinds = [RAW_KINDS.get(carried_as(column)) for column in carried]
         raw = not (wide or self.selection.group_by or self._reader.vocabulary.values) and None not in kinds
         places = [self._places[column.name] for column in self.selection.features]
@@ -49,6 +51,8 @@ class ChunkLabeller(TableLabeller):
             self._of_thread.tools = matrix, self._labeller.bound_to(matrix) if len(self._fields) else None
         (matrix, assign), count = self._of_thread.tools, len(chunk)
         self._rows_to_come -= count
+        if self._explain:
+            return self.explained(chunk)
         if not (assign and buffers and count <= CHUNK):
             return self.labels(chunk)
         gather(buffers, self._fields, count, matrix)

@@ -23,16 +23,29 @@ from dbcluster.db.binding import (
 )
 from dbcluster.db.chunks import ChunkLabeller, ChunkMatcher
 from dbcluster.db.macros import RANK, Examples, Labelled, Signature, Table
+from dbcluster.db.names import TableName
 from dbcluster.errors import ClusterError, Option
+from dbcluster.export import to_sql
 from dbcluster.ingest.scan import Scan
 from dbcluster.ingest.schema import Column
 from dbcluster.ingest.selection import OUTPUTS, Selection, select_for
 from dbcluster.ingest.text import TextProbe
 from dbcluster.model import inspection
 from dbcluster.model.serialise import from_rows, to_rows
-from dbcluster.model.shapes import EXPLANATION, MERGE, METRIC, MODEL, PROFILE, SSE, SUMMARY, Result
+from dbcluster.model.shapes import (
+    EXPLANATION,
+    MERGE,
+    METRIC,
+    MODEL,
+    PROFILE,
+    QUERY,
+    SCORED,
+    SSE,
+    SUMMARY,
+    Result,
+)
 from dbcluster.model.stored import StoredModel
-from dbcluster.options import Options, Roles, checked_decay, example_count, folded, listed
+from dbcluster.options import Options, Roles, checked_decay, folded, listed, parameter
 from dbcluster.pipeline.assess import TableAssessment
 from dbcluster.pipeline.examples import ExampleMatcher
 from dbcluster.pipeline.explanation import TableExplanation
@@ -94,14 +107,17 @@ def birch_fit(call: Call) -> Steps:
     return to_rows((yield from _fit(call)).finish())
 
 
-@_function(("source", "model"), ["features"], (MODELS,), Labelled(OUTPUTS, NUMBERS, ANYTHING))
+@_function(("source", "model"), ["features", "explain"], (MODELS,), Labelled(OUTPUTS, NUMBERS, ANYTHING))
 def birch_predict(call: Call) -> Steps:
     """Every row of the source, with its cluster_id and outlier_score under a model."""
-    _refuse_outputs(call.columns, OUTPUTS)
+    explain = parameter("explain", call.options["explain"])
+    _refuse_outputs(call.columns, SCORED.names if explain else OUTPUTS)
     stored = yield from _load()
     selection = select_for(stored, call.carried(ANYTHING))
     wide = bool(selection.group_by) or not set(selection.columns) <= set(call.carried(NUMBERS))
-    return ChunkLabeller(stored, call.carried(ANYTHING if wide else NUMBERS), wide=wide, scores=True)
+    return ChunkLabeller(
+        stored, call.carried(ANYTHING if wide else NUMBERS), wide, scores=True, explain=explain
+    )
 
 
 @_function(("model", "source"), ["features", "weight", "decay"], (MODELS, ANYTHING), _REVISED)
@@ -152,6 +168,14 @@ def birch_sse_curve(call: Call) -> Steps:
     return inspection.elbow_curve((yield from _load()))
 
 
+@_function(("model",), ["source", "dialect"], (MODELS,), Table("query", QUERY, "groups"))
+def birch_to_sql(call: Call) -> Steps:
+    """A plain SELECT that adds cluster_id to the source, which can be in another database."""
+    source, dialect = (parameter(name, call.options[name]) for name in ("source", "dialect"))
+    query = to_sql((yield from _load()), TableName.parse(source).parts, dialect)
+    return Result.of_records(QUERY, [({}, [{"sql": query}])])
+
+
 @_function(("source",), _ASSESS, (TEXT, *_ONE_PASS, *_ONE_PASS), Table("metrics", METRIC, "groups"))
 def cluster_validity(call: Call) -> Steps:
     """A row for each validity metric of a labelled table."""
@@ -184,7 +208,7 @@ def cluster_explain(call: Call) -> Steps:
 def cluster_examples(call: Call) -> Steps:
     """Rows of each cluster of a labelled table: the most typical, and then varied ones."""
     _refuse_outputs(call.columns, [RANK])
-    count, options = example_count(call.options.pop("n")), Options.given(**call.options)
+    count, options = parameter("n", call.options.pop("n")), Options.given(**call.options)
     selection = yield from _select(call)
     cargo = _cargo_for(selection)
     scan = SamplingScan(selection, carried=call.carried(cargo))

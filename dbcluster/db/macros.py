@@ -14,6 +14,7 @@ from dataclasses import dataclass, fields
 import pyarrow as pa
 
 from dbcluster.db.binding import MODELS, NAMED, RUN, RUN_FIELD, Cargo
+from dbcluster.model.shapes import SCORED
 from dbcluster.options import Roles
 
 UDF = "__dbcluster_py_"  # how the names of the UDFs start
@@ -117,11 +118,16 @@ def _scan(before: str, table: str, cargo: Cargo, roles: str) -> str:
 
 
 def _labelled(done: str, returns: Labelled, roles: str) -> str:
-    outputs = returns.outputs
-    rows = _answered(done, f"{UDF}label" if len(outputs) == 1 else f"{UDF}score", returns, roles)
-    added = ", ".join(f"__dbcluster_answer{f'.{name}' * (len(outputs) > 1)} AS {name}" for name in outputs)
     # A source's own cluster_id is left out, so that reading the name always meets the error about it.
-    return f"SELECT {_source_columns(outputs)}, {added} FROM ({rows})"
+    kept, answer = _source_columns(returns.outputs), "__dbcluster_answer"
+    if len(returns.outputs) == 1:
+        return (
+            f"SELECT {kept}, {answer} AS cluster_id FROM ({_answered(done, f'{UDF}label', returns, roles)})"
+        )
+    fields = ", ".join(f"{answer}.{name} AS {answer}_{name}" for name in SCORED.names)
+    shown = f"CASE WHEN explain THEN '^{answer}_(.+)' ELSE '^{answer}_({'|'.join(returns.outputs)})' END"
+    return f"""SELECT {kept}, COLUMNS({shown}) AS "\\1"
+        FROM (SELECT *, {fields} FROM ({_answered(done, f"{UDF}score", returns, roles)}))"""
 
 
 def _examples(done: str, returns: Examples, roles: str) -> str:

@@ -11,7 +11,7 @@ from dbcluster.arrays import NOISE, Floats, Ints
 from dbcluster.jit import kernel
 from dbcluster.model import Model
 from dbcluster.spatial.distances import distance_tiles
-from dbcluster.summaries import Summaries
+from dbcluster.summaries import Summaries, systematic_sample
 
 BORDER = 0.25  # of the median margin
 APART = 0.035  # of the rows on a border, as between Gaussians at nearly five standard deviations
@@ -19,7 +19,7 @@ SLICED = 0.105, 0.08  # a little under what even density gives, by centroids and
 DOMINANT = 0.95  # a cluster with this share of the rows leaves only outliers to the others
 MOST_SUMMARIES = 1500  # that are compared
 
-_PREFIX = "Verdict: "
+VERDICT = "Verdict: "  # how the note starts
 
 
 def verdict(model: Model) -> str | None:
@@ -28,23 +28,30 @@ def verdict(model: Model) -> str | None:
         return None
     sizes, total = model.cluster_weights, model.digest.summaries.weight.sum()
     count, options = model.n_clusters, model.options
+    if options.max_distance:  # gaps part these clusters by definition, and their sizes are the user's choice
+        if count < 2 or sizes.max() >= DOMINANT * total:
+            step = "lower" if sizes.sum() >= total / 2 else "higher"
+            return VERDICT + f"there are hardly two clusters. Try a {step} max_distance."
+        return VERDICT + "the clusters are plainly apart, by the gaps that max_distance asks for."
     if sizes.sum() < total / 2:
-        return _PREFIX + "most rows are noise. Try without noise, or with fewer features."
+        return (
+            VERDICT + "most rows are noise. Try without noise and min_cluster_size, or with fewer features."
+        )
     if count == 1 and options.n_clusters == 1:
-        return _PREFIX + "there is one cluster, as n_clusters asks. Leave that out to look for more."
+        return VERDICT + "there is one cluster, as n_clusters asks. Leave that out to look for more."
     if count == 1:
-        return _PREFIX + f"the rows are one cloud, with no distinct clusters. {_remedy(model)}"
+        return VERDICT + f"the rows are one cloud, with no distinct clusters. {_remedy(model)}"
     if sizes.max() >= DOMINANT * sizes.sum():
-        return _PREFIX + f"one cluster holds nearly all rows, and the others only a few. {_remedy(model)}"
+        return VERDICT + f"one cluster holds nearly all rows, and the others only a few. {_remedy(model)}"
     if 2 * count > model.digest.n_rows:
-        return _PREFIX + "most clusters are single rows. Try a lower n_clusters."
+        return VERDICT + "most clusters are single rows. Try a lower n_clusters."
     shares = border_shares(model.digest.scaled, model.clustering.labels)
     if min(shares) < APART:
-        return _PREFIX + "the clusters are plainly apart."
+        return VERDICT + "the clusters are plainly apart."
     chance = np.sqrt(count / model.digest.n_rows) / 6  # among few rows, the borders find chance gaps
     if np.any(np.add(shares, chance) < SLICED):
-        return _PREFIX + "the clusters are overlapping: they have dense centres, but rows lie between them."
-    return _PREFIX + (
+        return VERDICT + "the clusters are overlapping: they have dense centres, but rows lie between them."
+    return VERDICT + (
         "the clusters are slices of one cloud, with no valley between neighbours. They can serve as "
         "segments, but another border would do as well. For natural groups, try fewer or other features"
         + (", or leave out n_clusters." if options.n_clusters else ".")
@@ -52,7 +59,7 @@ def verdict(model: Model) -> str | None:
 
 
 def is_verdict(note: str) -> bool:
-    return note.startswith(_PREFIX)
+    return note.startswith(VERDICT)
 
 
 def _remedy(model: Model) -> str:
@@ -69,8 +76,7 @@ def border_shares(summaries: Summaries, labels: Ints) -> list[float]:
     summaries, labels = summaries[labels != NOISE], np.unique(labels[labels != NOISE], return_inverse=True)[1]
     clusters, weight = summaries.pooled(labels), summaries.weight
     if len(labels) > MOST_SUMMARIES:
-        marks = (np.arange(MOST_SUMMARIES) + 0.5) * (weight.sum() / MOST_SUMMARIES)
-        chosen, draws = np.unique(np.searchsorted(np.cumsum(weight), marks), return_counts=True)
+        chosen, draws = np.unique(systematic_sample(weight, MOST_SUMMARIES), return_counts=True)
         summaries, labels, weight = summaries[chosen], labels[chosen], draws.astype(np.float64)
     present, labels = np.unique(labels, return_inverse=True)
     if len(present) < 2:

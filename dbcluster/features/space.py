@@ -15,6 +15,8 @@ from dbcluster.features.amounts import logged, unlogged
 from dbcluster.features.sphere import AXES, in_degrees
 from dbcluster.summaries import Summaries
 
+UNSEEN = "\0unseen"  # stands for any value of a category that a model has not met
+
 Category = tuple[str, str | None]  # a feature's name, and one of its values
 Levels = Mapping[str, tuple[float, ...]]  # by feature name: the sorted values of a flag, rating or year
 
@@ -26,6 +28,10 @@ class Feature:
     width: int = 1  # a vector's length, or a point's 2; 0 for a category, whose values are dimensions
     decimal_mark: str = "."  # how to read "1,234" where numbers arrive as text
     degrees: bool = False  # whether its name and range, or its CRS, show a place on the globe
+    # For exports, which may not see the source. A timestamp can also be a date.
+    stored_as: Literal["number", "boolean", "timestamp", "time", "text"] = field(
+        default="number", compare=False
+    )
 
     def __str__(self) -> str:
         details = {"vector": f" ({self.width} elements)", "point": " (points)", "category": " (categories)"}

@@ -34,7 +34,7 @@ def describe(selection: Selection, arrays: Arrays | None, final: bool) -> tuple[
         array = arrays[column.name]
         if not (feature := _feature(column, array, selection.by_default, final)):
             return [], ()
-        features.append(feature)
+        features.append(replace(feature, stored_as=column.stored_as))
         if selection.by_default and feature.kind == "number" and len(array):
             values = numbers(place)
             if not len(values := values[np.isfinite(values)]):

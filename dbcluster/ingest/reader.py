@@ -11,7 +11,7 @@ from dbcluster.arrays import Floats, Ints
 from dbcluster.arrow import as_text, is_string, plain
 from dbcluster.errors import ClusterError, Option
 from dbcluster.features.rows import LARGEST, Rows
-from dbcluster.features.space import Category, Feature
+from dbcluster.features.space import UNSEEN, Category, Feature
 from dbcluster.ingest.codes import UNKNOWN, Codes, ValueIndex, first_seen
 from dbcluster.ingest.geometry import coordinates
 from dbcluster.ingest.schema import Column
@@ -22,7 +22,6 @@ from dbcluster.options import folded
 Arrays = Mapping[str, pa.Array]  # by column name
 
 MAX_CATEGORY_VALUES = 1000  # each is a dimension
-UNSEEN = "\0unseen"  # stands for any value that a model has not met
 
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _NUMPY = {pa.from_numpy_dtype(kind).id: np.dtype(kind) for kind in ("f8", "f4", "i8", "i4")}

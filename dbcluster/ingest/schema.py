@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal
 
 import pyarrow as pa
 
@@ -87,6 +88,12 @@ class Column:
         """A boolean, date or time: no number, but usable as one."""
         tests = pa.types.is_boolean, pa.types.is_date, pa.types.is_time, pa.types.is_timestamp
         return any(test(self._plain) for test in tests)
+
+    @property
+    def stored_as(self) -> Literal["number", "boolean", "timestamp", "time", "text"]:
+        if self.is_ordered and self._plain != pa.bool_():
+            return "time" if pa.types.is_time(self._plain) else "timestamp"
+        return "boolean" if self.is_ordered else "text" if is_string(self._plain) else "number"
 
     @property
     def is_scalar_feature(self) -> bool:

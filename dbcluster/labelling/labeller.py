@@ -11,6 +11,7 @@ from dbcluster.features.points import to_points
 from dbcluster.features.rows import Rows, finite_rows, has_a_feature
 from dbcluster.features.space import Category, moved
 from dbcluster.jit import read_only
+from dbcluster.labelling.attribution import Attribution
 from dbcluster.labelling.index import NO_SCORES, ONE_TREE, Index, Targets
 from dbcluster.labelling.outliers import landmarks
 from dbcluster.model import Model
@@ -45,7 +46,8 @@ class Labeller:
         if models:
             self._prototypes = Index([_prototypes_of(model, categories) for model in models], expected_rows)
         if models and scores:
-            self._landmarks = Index([_landmarks_of(model, categories) for model in models], np.inf)
+            targets = [_landmarks_of(model, categories) for model in models]
+            self._landmarks, self._attribution = Index(targets, np.inf), Attribution(self._space, targets)
 
     def labels(self, rows: Rows, model: Ints | None = None) -> Ints:
         """Each row's cluster. `model` gives each row's place among the models, or -1."""
@@ -55,6 +57,15 @@ class Labeller:
         """Also the outlier scores, which mean nothing where the label is UNLABELLED."""
         scores = np.zeros(len(rows))
         return self._assign(rows, model, scores), scores
+
+    def outlier_features(self, rows: Rows, model: Ints | None = None) -> tuple[list[str], Ints]:
+        """For rows that have labels: names, and which of them contributes most to each score."""
+        if not self._landmarks:
+            return [], np.zeros(0, np.int64)
+        root = np.zeros(len(rows), np.int32) if model is None else self._root[model]
+        points, nearest = read_only(self._points(rows, root)), np.empty(len(rows), np.int32)
+        self._landmarks.assign(points, root, nearest, NO_SCORES)
+        return self._attribution.names, self._attribution.largest(points, rows.numbers, root, nearest)
 
     def bound_to(self, points: Floats) -> Callable[[Ints, Floats], bool] | None:
         """For one thread: fills in labels and scores for this matrix, if rows are points as they are.

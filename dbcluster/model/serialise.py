@@ -175,7 +175,12 @@ def _stored(row: dict[str, Any], lists: dict[str, pa.Array], tags: Tags) -> Stor
 
 def _space(row: dict[str, Any], options: Options) -> Space:
     types = list(zip(row["features"], row["feature_types"], strict=True))
-    features = tuple(Feature(name, each["kind"], each["width"], each["decimal_mark"]) for name, each in types)
+    features = tuple(
+        Feature(
+            name, each["kind"], each["width"], each["decimal_mark"], stored_as=each["stored_as"] or "number"
+        )
+        for name, each in types
+    )
     levels = {name: tuple(each["levels"]) for name, each in types if each["levels"]}
     _require(all(np.all(np.abs(np.array(each, float)) <= LARGEST) for each in levels.values()), "levels")
     for feature in features:

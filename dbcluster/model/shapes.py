@@ -42,7 +42,7 @@ MODEL = _record(
     ),
     feature_types=pa.list_(_record(
         kind=_TEXT, width=_INT, decimal_mark=_TEXT, levels=_REALS, log_unit=_REAL, muted=_FLAG,
-        spreads=_REALS, n_missing=_BIG,
+        spreads=_REALS, n_missing=_BIG, stored_as=_TEXT,
     )),
     vocabulary=pa.list_(_record(feature=_TEXT, value=_TEXT)),
     scales=_REALS,
@@ -58,7 +58,7 @@ SUMMARY = _record(
 MERGE = _record(step=_INT, left_node=_INT, right_node=_INT, height=_REAL, n_leaves=_INT, n=_REAL)
 SSE = _record(n_clusters=_INT, sse=_REAL)
 METRIC = _record(metric=_TEXT, value=_REAL, rows_used=_BIG)
-SCORED = _record(cluster_id=_INT, outlier_score=_REAL)
+SCORED = _record(cluster_id=_INT, outlier_score=_REAL, outlier_feature=_TEXT)  # the last only on request
 PROFILE = _record(
     size=_REAL,
     share=_REAL,
@@ -82,6 +82,7 @@ EXPLANATION = _record(
     quartiles=pa.list_(_record(feature=_TEXT, q1=_REAL, median=_REAL, q3=_REAL)),
     common_values=PROFILE["common_values"].type,
 )
+QUERY = _record(sql=_TEXT)
 MATCH = _record(cluster=_INT, example_rank=_INT, distance=_REAL)  # of a row to one of its cluster's examples
 
 

@@ -1,8 +1,11 @@
 """From a digest to a model."""
 
+from dataclasses import replace
+
 from dbcluster.arrays import NOISE
 from dbcluster.clustering.methods import cluster
 from dbcluster.errors import ClusterError, Option
+from dbcluster.explain.verdict import verdict
 from dbcluster.model import Digest, Model
 from dbcluster.model.notes import notes
 from dbcluster.options import MAX_SUMMARIES, Options
@@ -27,7 +30,7 @@ def cluster_digest(digest: Digest, options: Options) -> Model:
         notes(digest, options),
     )
     _refuse_merged_groups(model)
-    return model
+    return replace(model, notes=(*model.notes, found)) if (found := verdict(model)) else model
 
 
 def _refuse_merged_groups(model: Model) -> None:

@@ -1,6 +1,7 @@
 """Labelling a table's chunks under its stored models."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from dbcluster.labelling.labeller import Labeller
 from dbcluster.model.shapes import SCORED
 from dbcluster.model.stored import StoredModel, shared_features
 
-_LABEL, _SCORE = (field.type for field in SCORED)
+_LABEL, _SCORE, _FEATURE = (field.type for field in SCORED)
 
 
 class TableLabeller:
@@ -44,18 +45,33 @@ class TableLabeller:
 
     def assign(self, chunk: pa.StructArray | Rows) -> tuple[Ints, Floats | None]:
         """The labels, and the outlier scores if those were asked for."""
-        rows, group = chunk, None
-        if not isinstance(chunk, Rows):
-            arrays = arrays_of(chunk, self._places)
-            rows = self._reader.read(arrays)
-            if self.selection.group_by:
-                group = self._groups.find([arrays[column.name] for column in self.selection.group_by])
+        rows, group = (chunk, None) if isinstance(chunk, Rows) else self._read(chunk)
         if self._scores:
             return self._labeller.labels_and_scores(rows, group)
         return self._labeller.labels(rows, group), None
 
+    def explained(self, chunk: pa.StructArray) -> pa.Array:
+        """A SCORED struct that has its outlier_feature."""
+        rows, group = self._read(chunk)
+        labels, scores = self._labeller.labels_and_scores(rows, group)
+        known, places = labels != UNLABELLED, np.zeros(len(labels), np.int64)
+        names, places[known] = self._labeller.outlier_features(
+            rows[known], None if group is None else group[known]
+        )
+        return as_arrow(
+            labels, scores, features=pa.array(names, _FEATURE).take(pa.array(places, mask=~known))
+        )
 
-def as_arrow(labels: Ints, scores: Floats | None, may_lack: bool = True) -> pa.Array:
+    def _read(self, chunk: pa.StructArray) -> tuple[Rows, Ints | None]:
+        """The rows, and each one's place among the models."""
+        arrays = arrays_of(chunk, self._places)
+        keys = [arrays[column.name] for column in self.selection.group_by]
+        return self._reader.read(arrays), self._groups.find(keys) if keys else None
+
+
+def as_arrow(
+    labels: Ints, scores: Floats | None, may_lack: bool = True, features: pa.Array | None = None
+) -> pa.Array:
     """The labels, or with scores a SCORED struct. Both are NULL where a row is UNLABELLED."""
     validity = None
     if may_lack and len(labels) and labels[labels.argmin()] == UNLABELLED:
@@ -64,4 +80,10 @@ def as_arrow(labels: Ints, scores: Floats | None, may_lack: bool = True) -> pa.A
     if scores is None:
         return array
     fields = [array, pa.Array.from_buffers(_SCORE, len(labels), [validity, pa.py_buffer(scores)])]
+    fields.append(_no_features(len(labels)) if features is None else features)
     return pa.Array.from_buffers(SCORED, len(labels), [None], children=fields)
+
+
+@lru_cache(2)
+def _no_features(rows: int) -> pa.Array:
+    return pa.nulls(rows, _FEATURE)

@@ -10,6 +10,7 @@ from operator import itemgetter
 import numpy as np
 from jinja2 import Environment, StrictUndefined
 
+from dbcluster.explain.verdict import is_verdict
 from dbcluster.features.space import Space, number_names
 from dbcluster.options import folded
 from dbcluster.report import plots, style
@@ -72,8 +73,8 @@ def _section(group: Group, detail: Detail, dates: Collection[str]) -> Record:
         "columns_left_out": len(numbers) < len(number_names(space.features))
         or len(categories) > FEATURE_COLUMNS,
         "means": [_means(detail, k, folded(name) in dates) for k, name in numbers.items()],
-        "notes": (),
-        "verdict": None,
+        "notes": model.notes,
+        "verdict": next(filter(is_verdict, model.notes), None),
         "sample": detail.sample,
         "shown": detail.shown,
         "example_width": _example_width(detail),

@@ -58,7 +58,7 @@ def test_every_option_reaches_the_model(cli):
     )
     assert (json.loads(summary)["n_clusters"], json.loads(summary)["features"]) == (4, ["a,b", "y"])
     (model,) = (
-        duckdb.sql("SELECT unnest(options), method, metric FROM 'out_model.parquet'")
+        duckdb.sql("SELECT DISTINCT unnest(options), method, metric FROM 'out_model.parquet'")
         .to_arrow_table()
         .to_pylist()
     )

@@ -275,3 +275,17 @@ def test_refusals_leave_nothing(con, source, into, options, message):
     with pytest.raises(ClusterError, match=message):
         label(con, source, into, **options)
     assert (tables(con), list(Path().iterdir())) == (["points"], [])
+
+
+def test_the_summary_has_the_notes_and_each_groups_verdict(con):
+    con.execute("""
+        CREATE TABLE shops AS
+        SELECT i AS row_id, i % 3 AS shop, if(shop = 0, i / 900, 9 * (i % 2) + sin(i)) AS x
+        FROM range(900) t(i)
+    """)
+    summary = dbcluster.label(con, "shops", "split", group_by="shop", n_clusters=2)
+    assert "row_id" in summary.notes[0]
+    apart, sliced = summary.notes[-2:]
+    assert apart == "Verdict: the clusters are plainly apart. (2 of 3 groups)"
+    assert "slices of one cloud" in sliced
+    assert "Verdict   the clusters are plainly apart." in str(summary)

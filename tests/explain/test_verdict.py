@@ -3,10 +3,10 @@ import re
 import numpy as np
 import pytest
 from scipy.stats import norm
-from sql_support import blobs, rings
+from sql_support import blobs, create, rings, value
 
 from dbcluster import BirchChameleon
-from dbcluster.explain.verdict import border_shares, verdict
+from dbcluster.explain.verdict import border_shares, is_verdict, verdict
 from dbcluster.summaries import Summaries
 
 
@@ -36,8 +36,23 @@ def test_the_share_on_the_border_is_that_of_two_gaussians(distance):
         (pair(0)[0], {}, "no distinct clusters. Give n_clusters"),
         (pair(8)[0], {"n_clusters": 1}, "Leave that out"),
         (pair(0)[0], {"n_clusters": 3, "method": "single"}, "nearly all rows.*kmeans"),
+        (pair(20)[0], {"max_distance": 2}, "plainly apart"),
+        (pair(0)[0], {"max_distance": 2}, "lower max_distance"),
         (pair(0, rows=20)[0], {"n_clusters": 18, "method": "ward"}, "lower n_clusters"),
     ],
 )
 def test_verdicts(points, options, says):
     assert re.search(says, verdict(BirchChameleon(standardize=False, **options).fit(points).model_))
+
+
+def test_a_model_ends_its_notes_with_one_verdict_on_its_present_clusters(con):
+    create(con, "t", pair(8)[0])
+    con.execute("CREATE TABLE model AS FROM birch_fit('t')")
+    for call, says in {
+        "model": "plainly apart",
+        "birch_update('model', 't')": "plainly apart",
+        "birch_recluster('model', n_clusters := 12, method := 'kmeans')": "slices",
+    }.items():
+        *others, last = value(con, f"SELECT notes FROM {call}")
+        assert says in last
+        assert not any(map(is_verdict, others))

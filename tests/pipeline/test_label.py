@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sql_support import blobs, column, create, rings
+from sql_support import blobs, column, create, refused, rings
 
 
 def scores(con, points, new=None, options=""):
@@ -72,3 +72,38 @@ def test_repeated_rows_have_finite_scores_that_rise_with_distance(con, distinct)
 def test_scores_do_not_depend_on_the_unit(con):
     points = blobs()[0]
     assert scores(con, points * 2.0**-60) == pytest.approx(scores(con, points), rel=1e-4)
+
+
+@pytest.mark.parametrize("options", ["", ", group_by := 'shop'", ", missing := 'use'"])
+def test_explain_names_the_feature_that_makes_a_row_an_outlier(con, options):
+    points, truth = blobs(1200)
+    pair = np.random.default_rng(1).normal(size=(1200, 2))
+    plan, shop = np.array(list("abc"))[truth], np.arange(1200) % 2
+    create(con, "t", points * [1, 1000], v=pair, plan=plan, shop=shop)
+    con.execute(f"""
+        CREATE TABLE model AS FROM birch_fit('t', features := ['x', 'y', 'v', 'plan']{options});
+        CREATE TABLE odd AS FROM (VALUES
+            (-40, 3000, [0, 0], 'a', 0), (3, -40000, [0, 0], 'a', 1), (12, 0, [0, 30], 'b', 1),
+            (0, 0, [0, 0], 'new', 0), (NULL, NULL, NULL, NULL, 0)
+        ) odd(x, y, v, plan, shop)
+    """)
+    explained = con.sql("FROM birch_predict('odd', 'model', explain := true)").fetchall()
+    assert [row[-1] for row in explained] == ["x", "y", "v[2]", "plan", None]
+    assert [row[:-1] for row in explained] == con.sql("FROM birch_predict('odd', 'model')").fetchall()
+
+
+def test_explain_on_the_sphere_compares_metres(con):
+    create(con, "t", blobs(centres=[(180, 80)], spread=0.01)[0], names=["lon", "lat"])
+    create(con, "odd", lon=[-177.0, -170.0], lat=[79.0, 79.0])
+    con.execute("CREATE TABLE model AS FROM birch_fit('t', metric := 'haversine')")
+    query = "SELECT outlier_feature FROM birch_predict('odd', 'model', explain := true)"
+    assert con.sql(query).fetchall() == [("lat",), ("lon",)]
+
+
+def test_a_column_named_outlier_feature_passes_unless_it_would_be_hidden(con):
+    create(con, "t", blobs()[0], outlier_feature=["mine"] * 600)
+    con.execute("CREATE TABLE model AS FROM birch_fit('t')")
+    assert con.sql("SELECT DISTINCT outlier_feature FROM birch_predict('t', 'model')").fetchall() == [
+        ("mine",)
+    ]
+    refused(con, "FROM birch_predict('t', 'model', explain := true)", "already has")

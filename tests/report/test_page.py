@@ -96,6 +96,7 @@ def test_the_page_shows_the_jobs_figures_and_needs_no_other_file(con, report):
     assert all(address.startswith("data:") for address in page.addresses)
     assert {"x", "y", "0", "1", "2"} <= set(page.pictures[0][1])
     assert "All 600 labelled rows" in page.text
+    assert 0 < page.text.index("Verdict: the clusters are plainly apart.") < page.text.index("All 600")
 
     assert page.column(0, "Rows") == ["300", "200", "100"]
     assert page.column(0, "Main class") == [f"kind {i} 100%" for i in range(3)]

@@ -1,0 +1,1 @@
+from sql_support import con, registered  # noqa: F401
