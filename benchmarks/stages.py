@@ -50,7 +50,7 @@ class Example:
     def scene(self, tuning: Tuning, n_clusters: int | None = None) -> Scene:
         scene = Scene(self.summaries, Request(n_clusters, None, self.source.kind == "embeddings", tuning))
         if 4 * self.classes > PARTS:  # as the method does once it has found that many
-            scene.partition(4 * PARTS)
+            scene.partition(4 * PARTS, n_clusters)
         return scene
 
     def counts(self, labels: Ints) -> Floats:
@@ -63,8 +63,10 @@ class Example:
 
 def splits(example: Example, tuning: Tuning) -> Decisions | None:
     scene = example.scene(tuning)
-    if not scene.is_flat and (example.classes == 1 or example.source.kind in ("tables", "embeddings")):
-        return None
+    if not scene.is_flat and (
+        example.classes == 1 or example.source.kind != "generated" or "overlap" in example.source.name
+    ):
+        return None  # the graph is not what decides these
     tree, linked, counts = scene.tree, len(scene.evidence), example.counts(scene.parts.part)
     allowed = evident(tree, np.ones(linked), example.summaries.pooled(scene.parts.part).weight, tuning)
     totals = node_totals(tree.hierarchy(scene.parts.part), counts)
@@ -78,9 +80,7 @@ def splits(example: Example, tuning: Tuning) -> Decisions | None:
     left = 1.0
     if scene.is_flat and example.classes > 1:
         peaks = peaks_of(scene, np.zeros(len(example.summaries), np.int64))
-        left = (
-            LEFT_TO_PEAKS if example.ari(peaks.labels(peaks.terms @ tuning.peak > 0)) > best - 0.05 else 1.0
-        )
+        left = LEFT_TO_PEAKS if example.ari(peaks.labels(tuning.peak)) > best - 0.05 else 1.0
     doubtful = (cost[:linked] > 2e-3) | (np.argsort(np.argsort(-scene.evidence)) < 30)
     asked = np.flatnonzero(allowed[:linked] & doubtful)
 
@@ -98,10 +98,14 @@ def peaks(example: Example, tuning: Tuning) -> Decisions | None:
         return None
     found = peaks_of(scene, scene.labels(scene.evident, settled=False))
     counts = example.counts(found.component)
-    right = np.ptp(counts.argmax(axis=1)[found.joins], axis=1) > 0
-    cost = _improve(found.joins, right, counts, np.arange(len(right)))[1]
-    outcome = _remembered(lambda answers: _ari(found.joins, answers, counts))
-    return Decisions(found.terms, right, cost, outcome, example.weight)
+    asked = np.flatnonzero(found.dips)
+    right = found.dips & (np.ptp(counts.argmax(axis=1)[found.joins], axis=1) > 0)
+    cost = _improve(found.joins, right, counts, asked)[1]
+
+    def outcome(answers: Bools) -> float:
+        return _ari(found.joins, np.isin(np.arange(len(right)), asked[answers]), counts)
+
+    return Decisions(found.terms[asked], right[asked], cost[asked], _remembered(outcome), example.weight)
 
 
 def ranks(example: Example, tuning: Tuning) -> Callable[[Floats], float] | None:

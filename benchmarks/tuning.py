@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks import stages
 from benchmarks.fitting import fit_choices, fit_decisions
-from benchmarks.generators import OVERLAPPING, SINGLE_CLUSTERS, SUITE, draw, tiny_cluster
+from benchmarks.generators import OVERLAPPING, SINGLE_CLUSTERS, SUITE, draw, one_skewed_cloud, tiny_cluster
 from benchmarks.scoring import as_table, print_table, scores
 from benchmarks.sets import CHAMELEON_SETS, FOLDER_HELP, KINDS, KnownSet, known_sets
 from benchmarks.stages import Example
@@ -23,12 +23,12 @@ from dbcluster.clustering.tuning import Tuning
 
 FOLDS = 5
 WEIGHTS = {"tables": 3, "embeddings": 3, "data": 2, "more_shapes": 2, "thinned": 0.4, "generated": 0.5}
-CHAMELEON_WEIGHT, SINGLE_WEIGHT = 4, 0.7
+CHAMELEON_WEIGHT, SINGLE_WEIGHT = 8, 0.7
 STEP = 1.4  # the factor by which the search moves a number
 
 
 def _fit_ranks(tables: Sequence[tuple[Callable[[Floats], float], float]], used: Bools) -> Floats:
-    grid = [np.array(each) * used for each in product([1], (0.2, 0.3, 0.45, 0.6), (0.1, 0.2, 0.3, 0.45))]
+    grid = [np.array(each) * used for each in product([1], (0.3, 0.45, 0.7, 1), (0.2, 0.3, 0.45, 0.7, 1))]
     return max(grid, key=lambda weights: sum(weight * score(weights) for score, weight in tables))
 
 
@@ -62,9 +62,10 @@ def examples(public: Sequence[KnownSet]) -> Iterator[Example]:
     for family in *SUITE, *OVERLAPPING, *SINGLE_CLUSTERS:
         for seed in range(40 if family in SINGLE_CLUSTERS else 24 if family in OVERLAPPING else 12):
             if family is not tiny_cluster or seed < 3:
-                points, truth = draw(family, seed, most_rows=3000 if seed % 2 else 50_000)
+                points, truth = draw(family, seed, most_rows=(3000, 50_000, 200_000)[seed % 3])
                 source = KnownSet("generated", family.__name__, as_table(points), truth)
-                yield Example.of(source, SINGLE_WEIGHT if family in SINGLE_CLUSTERS else WEIGHTS["generated"])
+                single = family in SINGLE_CLUSTERS and family is not one_skewed_cloud
+                yield Example.of(source, SINGLE_WEIGHT if single else WEIGHTS["generated"])
 
 
 def fitted(training: Sequence[Example], tuning: Tuning, ablate: bool = False) -> Tuning:

@@ -7,14 +7,16 @@ import numpy as np
 from dbcluster.arrays import Ints
 from dbcluster.clustering.chameleon.borders import disputed, settle
 from dbcluster.clustering.chameleon.gaps import with_plain_gaps
+from dbcluster.clustering.chameleon.graph import FLAT
 from dbcluster.clustering.classic.lloyd import iterate
 from dbcluster.clustering.dendrogram import dense
 from dbcluster.clustering.mixture.choice import LLOYD_STEPS, Candidates, candidates
+from dbcluster.clustering.mixture.gaussians import Moments
 from dbcluster.clustering.mixture.measures import Cut, beats_one_cloud
 from dbcluster.clustering.mixture.peaks import Peaks, find_peaks
 from dbcluster.clustering.mixture.segments import ladder
 from dbcluster.clustering.result import Partition, Request
-from dbcluster.clustering.scene import FLAT, Scene
+from dbcluster.clustering.scene import MIXTURE_AXES, Scene
 from dbcluster.clustering.view import principal, winsorized
 from dbcluster.summaries import Summaries
 
@@ -48,6 +50,8 @@ def peaks_of(scene: Scene, labels: Ints) -> Peaks:
 def _with_count(scene: Scene, n_clusters: int) -> _Answer:
     if n_clusters == 1:
         return _Answer(np.zeros(len(scene.summaries), np.int64))
+    if not scene.is_flat and _are_shapes(scene, shapes := scene.labels(scene.strongest(n_clusters))):
+        return _Answer(shapes)
     return _chosen(scene, candidates_for(scene, n_clusters))
 
 
@@ -61,18 +65,18 @@ def _without_count(scene: Scene) -> _Answer:
 
 def _chosen(scene: Scene, found: Candidates) -> _Answer:
     best = found.best(scene.tuning.choice)
-    return _Answer(found.labels[best], best == 0)
+    return _Answer(found.labels[best], best == 0 and scene.is_flat)
 
 
 def _by_density(scene: Scene) -> _Answer:
     """The graph's clusters, each split further where it is made of overlapping peaks."""
     undone = scene.evident
     peaks = peaks_of(scene, scene.labels(undone, settled=False))
-    labels = peaks.labels(peaks.terms @ scene.tuning.peak > 0)
+    labels = peaks.labels(scene.tuning.peak)
     if labels.max() == undone[len(scene.evidence) :].sum():
         return _Answer(labels)  # no two clusters touch
     settle(scene.around, labels)
-    return _chosen(scene, candidates(scene, labels, labels))
+    return _chosen(scene, candidates(scene, labels, scene.labels(undone)))
 
 
 def _by_compactness(scene: Scene) -> _Answer:
@@ -84,27 +88,29 @@ def _by_compactness(scene: Scene) -> _Answer:
     rungs, count = ladder(scene), 1
     if rungs.labels:
         best = rungs.labels[rungs.best(scene.tuning.ladder)]
-        if any(beats_one_cloud(scene.narrow, labels) for labels in (best, *rungs.labels[:2])):
+        # Wide summaries mix rows of several clusters, and that spread would hide what their means show.
+        seen = principal(scene.view, MIXTURE_AXES) if scene.is_projected else scene.narrow
+        if any(beats_one_cloud(seen, labels) for labels in (best, *rungs.labels[:2])):
             count = int(best.max()) + 1
-    labels, by_graph = _with_count(scene, count)
     islands = scene.labels(undone & (np.arange(len(undone)) >= len(scene.evidence)), settled=False)
+    if 2 * count > len(scene.parts.totals):
+        scene.partition(scene.most_parts, count)
+    labels, by_graph = _with_count(scene, count)
     return _Answer(_with_islands(labels, islands), by_graph)
 
 
 def _are_shapes(scene: Scene, labels: Ints) -> bool:
-    """Whether the graph parts large clusters cleanly, where their means could not."""
+    """Whether the graph parts large clusters cleanly, and they are curves or wind around each other."""
     weight, tuning = scene.compact.weight, scene.tuning
-    cut, variance = Cut.of(scene.around, weight, labels), scene.compact.total().sse[0]
-    # A shape winds through a few dimensions. What fills many is clumps, of which the graph may see only some.
-    if (
-        cut.ratio > tuning.clean * cut.by_chance
-        or principal(scene.compact, FLAT).total().sse[0] < variance / 2
-    ):
+    cut = Cut.of(scene.around, weight, labels)
+    if cut.ratio > tuning.negligible * cut.by_chance:
         return False
-    return (
-        Cut.of(scene.around, weight, iterate(scene.compact, labels, LLOYD_STEPS)).ratio
-        > tuning.gap * cut.ratio
-    )
+    variance = np.linalg.eigvalsh(Moments.of(scene.narrow, labels).scatter.sum(axis=0))[::-1]
+    if variance[0] > tuning.gap * variance[2:].sum():
+        return True
+    # What fills many dimensions is clumps and no shape, and the graph may have seen only some of them.
+    by_means = Cut.of(scene.around, weight, iterate(scene.compact, labels, LLOYD_STEPS))
+    return bool(variance[:FLAT].sum() > variance.sum() / 2 and by_means.ratio > tuning.gap * cut.ratio)
 
 
 def _with_islands(labels: Ints, island: Ints) -> Ints:

@@ -10,7 +10,7 @@ import numpy as np
 from dbcluster.arrays import NOISE, Bools, Floats, Ints
 from dbcluster.clustering.dendrogram import dense
 from dbcluster.clustering.result import Prototypes
-from dbcluster.clustering.tuning import TUNING
+from dbcluster.clustering.tuning import SIGMAS, TUNING
 from dbcluster.clustering.view import directions
 from dbcluster.spatial.balltree import build
 from dbcluster.spatial.centres import nearest_centre
@@ -42,8 +42,8 @@ def draw(
     weight, cluster = summaries.weight, labels - labels.min()
     firm = np.ones(len(labels), bool) if disputed is None else ~disputed
     placed = (summaries.mean - summaries.mean[0]) / scale
-    margin = firm * TUNING.spread * np.sqrt(summaries.ssd @ scale**-2.0 / weight / summaries.dimensions)
-    worthwhile = TUNING.tolerance * np.bincount(cluster, weight)[cluster]
+    margin = firm * SIGMAS * np.sqrt(summaries.ssd @ scale**-2.0 / weight / summaries.dimensions)
+    worthwhile = TUNING.negligible * np.bincount(cluster, weight)[cluster]
     cell = _paired(cluster, np.zeros_like(cluster) if start is None else start)
     for turn in range(ROUNDS):
         point, owner = summaries.means(cell), np.empty(cell.max() + 1, np.int64)
@@ -103,7 +103,7 @@ def bounded(prototypes: Prototypes, summaries: Summaries, scale: Floats) -> Prot
     distance, nearest = _nearest(summaries.mean, prototypes.point, scale)
     radius, cluster = summaries.scaled(scale).radius, prototypes.label + 1
     farthest = np.hypot(distance, radius)
-    farthest += TUNING.spread / np.sqrt(summaries.dimensions) * np.maximum(radius, farthest / TUNING.gap)
+    farthest += SIGMAS / np.sqrt(summaries.dimensions) * np.maximum(radius, farthest / TUNING.gap)
     reach = np.zeros(cluster.max() + 1)
     np.maximum.at(reach, cluster[nearest], farthest)
     return Prototypes(prototypes.point, prototypes.label, reach[cluster])

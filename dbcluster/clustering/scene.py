@@ -7,10 +7,10 @@ import numpy as np
 from dbcluster.arrays import Bools, Floats, Ints
 from dbcluster.clustering.chameleon.borders import settle
 from dbcluster.clustering.chameleon.cut import evident, strongest
-from dbcluster.clustering.chameleon.evidence import split_terms
-from dbcluster.clustering.chameleon.graph import neighborhoods
+from dbcluster.clustering.chameleon.evidence import split_terms, with_whole_borders
+from dbcluster.clustering.chameleon.graph import FLAT, neighborhoods
 from dbcluster.clustering.chameleon.merge import components, merge
-from dbcluster.clustering.chameleon.parts import split
+from dbcluster.clustering.chameleon.parts import split, summed
 from dbcluster.clustering.chameleon.scores import DEFAULT
 from dbcluster.clustering.classic.closest_pair import ward_joins
 from dbcluster.clustering.dendrogram import cut, from_joins
@@ -19,7 +19,6 @@ from dbcluster.clustering.view import MOST_AXES, directions, graph_view, princip
 from dbcluster.summaries import Summaries
 
 PARTS = 400  # enough for a few in each of a hundred touching clusters
-FLAT = 3  # up to this many dimensions, a few thousand summaries show the density
 FAINT = 1e-3  # a column with this share of the second widest one's variance adds no dimension
 MIXTURE_AXES = 24  # a full covariance costs the square of this
 
@@ -29,24 +28,32 @@ class Scene:
         self.summaries, self.request, self.tuning = summaries, request, request.tuning
         self.view = graph_view(summaries, request)
         self.around = neighborhoods(self.view, request.n_neighbors, mutual, self.tuning)
-        self.partition(PARTS)
+        self.partition(PARTS, request.n_clusters)
 
-    def partition(self, most: int) -> None:
-        """Chameleon's two phases, with about this many parts."""
+    def partition(self, most: int, n_clusters: int | None = None) -> None:
+        """Chameleon's two phases, with about this many parts, or enough for that many clusters."""
         self.most_parts = most
-        self.parts = split(self.around, most, self.request.n_clusters, self.tuning)
+        self.parts = split(self.around, most, n_clusters, self.tuning)
         self.tree = merge(self.view, self.parts, DEFAULT, tuning=self.tuning)
         self.terms = split_terms(self.tree, self.around)
-        self.__dict__.pop("ward_tree", None)
+        for stale in "evident", "ward_tree":
+            self.__dict__.pop(stale, None)
 
     @property
     def evidence(self) -> Floats:
         """For each merge along edges. From 0 up, it joined two clusters."""
         return self.terms @ self.tuning.split
 
-    @property
+    @cached_property
     def evident(self) -> Bools:
-        return evident(self.tree, self.evidence, self.summaries.pooled(self.parts.part).weight, self.tuning)
+        """The merges to undo, if the graph is to decide the count."""
+        undone = evident(self.tree, self.evidence, self.summaries.pooled(self.parts.part).weight, self.tuning)
+        if len(linked := np.flatnonzero(undone[: len(self.terms)])):
+            cluster = components(self.tree.joins, undone, len(self.parts.totals))
+            clusters = summed(self.around, cluster[self.parts.part])
+            terms = with_whole_borders(self.terms[linked], cluster[self.tree.joins[linked]], clusters)
+            undone[linked] = terms @ self.tuning.split > 0
+        return undone
 
     def strongest(self, n_clusters: int) -> Bools:
         return strongest(self.tree, self.evidence, n_clusters, self.tuning)

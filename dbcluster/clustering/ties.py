@@ -79,7 +79,11 @@ def _cells(summaries: Summaries, column: int, tuning: Tuning) -> tuple[Floats, F
     place = np.searchsorted(values, own).clip(max=len(values) - 1)
     rounded = exact & (shared[place] | even)
     below, above = np.r_[gaps[0], gaps][place] * rounded, np.r_[gaps, gaps[-1]][place] * rounded
-    return below, above, rounded & shared[place] & is_scale
+    if even or not is_scale:
+        return below, above, rounded & shared[place] & is_scale
+    # Ratios of small counts crowd together here and there, and are no finer for that.
+    usual = exact * np.average(np.maximum(below, above), weights=rounded) * rounded.mean()
+    return np.maximum(below, usual), np.maximum(above, usual), exact
 
 
 def _spacing(points: Floats) -> float:

@@ -5,12 +5,13 @@ The other constants of the method limit its work or guard its arithmetic.
 
 from typing import NamedTuple
 
+SIGMAS = 3  # the usual three standard deviations, as far as a summary's rows are taken to reach
+
 
 class Tuning(NamedTuple):
     # The graph
     neighbors_per_log: float = 2.0  # a random graph stays connected from about ln(vertices) neighbours
     sharpness: float = 1.6  # two summaries one bandwidth apart overlap by exp(-sharpness)
-    spread: float = 3.0  # a summary's rows reach this many standard deviations
     gap: float = 4.0  # a step this many times longer than those before it leaves a tight group
     least_group: float = 5.0  # fewer rows are no cluster, and fewer values no scale
     many_points: float = 100.0  # from this many distinct rows, a repeated row is no cluster by itself
@@ -25,26 +26,24 @@ class Tuning(NamedTuple):
     entropy: float = 0.88  # below 1, components may overlap more than the tiles of an even density
     penalty: float = 0.11  # for each parameter of a component, times the root of the sample size
     ridge: float = 0.15  # how far covariances in many dimensions are shrunk towards a sphere
-    clean: float = 0.01  # a clean cut crosses at most this share of the edges that a random one does
-    # Prototypes
-    tolerance: float = 0.01  # a prototype on a disputed border must win this share of its cluster
+    negligible: float = 0.01  # a cut of this share is clean, and a prototype that wins less is not worth it
 
     # Weights of the terms that the named module lists. The first is 1, and sets the unit.
     split: tuple[float, ...] = (
         1.0,
-        0.19,
-        0.54,
-        0.72,
-        1.44,
-        -1.15,
-        0.72,
-        -1.72,
-        -0.65,
+        3.37,
+        4.32,
+        32.14,
+        -16.33,
+        2.77,
+        -18.36,
+        -0.2,
+        4.17,
     )  # chameleon/evidence.py
-    rank: tuple[float, ...] = (1.0, 0.35, 0.2)  # chameleon/cut.py
-    peak: tuple[float, ...] = (1.0, 0.58, 2.33, 0.39, -1.37)  # mixture/peaks.py
-    ladder: tuple[float, ...] = (1.0, 4.4, 3.6)  # mixture/segments.py
-    choice: tuple[float, ...] = (1.0, 0.58, 0.12, -0.07)  # mixture/choice.py
+    peak: tuple[float, ...] = (1.0, 3.71, 0.77, -0.95, 0.64, 0.23)  # mixture/peaks.py
+    rank: tuple[float, ...] = (1.0, 0.3, 0.45)  # chameleon/cut.py
+    choice: tuple[float, ...] = (1.0, 0.47, 0.05, -0.02)  # mixture/choice.py
+    ladder: tuple[float, ...] = (1.0, 1.72, 1.1)  # mixture/segments.py
 
 
 TUNING = Tuning()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbcluster.arrays import Floats, Ints
-from dbcluster.jit import inlined
+from dbcluster.jit import lean_kernel
 from dbcluster.spatial.balltree import BallTree, build
 from dbcluster.spatial.lanes import LANES
 
@@ -37,10 +37,10 @@ class Found(NamedTuple):
         return cls(np.empty(count, np.int64), np.empty(count), stack, np.empty(LANES))
 
 
-@inlined
+@lean_kernel
 def within(index: RadiusIndex, query: int, radius: float, found: Found) -> int:
     """List the points within `radius` of point `query`, itself included, and return their number."""
-    tree, points = index
+    tree, points = index.tree, index.points
     count, top, bound = 0, 1, radius * (1 + 1e-4)  # the projection was made in single precision
     found.stack[0] = 0
     while top:
@@ -54,7 +54,8 @@ def within(index: RadiusIndex, query: int, radius: float, found: Found) -> int:
         for lane in range(tree.size[node]):
             if found.lanes[lane] > (bound + tree.radius[node, lane]) ** 2:
                 continue
-            if (child := tree.child[node, lane]) >= 0:
+            child = tree.child[node, lane]
+            if child >= 0:
                 found.stack[top] = child
                 top += 1
                 continue

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from dbcluster.arrays import Bools, Floats, Ints
-from dbcluster.clustering.tuning import TUNING, Tuning
+from dbcluster.clustering.tuning import SIGMAS, TUNING, Tuning
 from dbcluster.jit import lean_kernel
 from dbcluster.spatial.neighbors import nearest_neighbors
 from dbcluster.summaries import Summaries
 
+FLAT = 3  # up to this many dimensions, a few thousand summaries show the density
 MOST_WIDENING = 4  # the most by which rows that come in clumps multiply the neighbour count
 PROBES = 64  # summaries that are sampled for the typical distance to each neighbour
 TAIL = 20.0  # past exp(-TAIL) overlaps fall by a power law, so that wide gaps stay comparable
@@ -50,7 +51,7 @@ def neighborhoods(
     distance, index, near, profile = _neighbors(summaries, n_neighbors, tuning)
     unit = profile[near - 1]
     dimension = float(np.clip(1 / max(unit / profile[:near].mean() - 1, 1e-9), 1, summaries.dimensions))
-    extent = tuning.spread**2 * summaries.sse / unit / unit / dimension / mass
+    extent = SIGMAS**2 * summaries.sse / unit / unit / dimension / mass
     bandwidth, log_density, thinness, rough, nearest = np.empty((5, count))
     _measure(distance, index, near, unit, mass, extent, bandwidth, thinness, nearest)
     overlap = np.empty(index.shape)
@@ -132,7 +133,11 @@ def _measure(
             widest = max(widest, extent[index[i, rank]])
         spacing = max(total / near / unit, NEAREST)
         bandwidth[i] = min(spacing, np.sqrt(spacing * spacing / mass[i] + widest))
-        thinness[i] = max(distance[i, near - 1] / unit / spacing - 1, 0.0)
+        # The farther neighbours of a small group lie outside it, which would pass for a curve.
+        inner, total = (2 * near + 2) // 3, NEAREST * unit
+        for rank in range(inner):
+            total += distance[i, rank]
+        thinness[i] = max(distance[i, inner - 1] * inner / total - 1, 0.0)
         nearest[i] = np.log(max(distance[i, 0] / unit, NEAREST) / spacing)
 
 

@@ -37,7 +37,8 @@ def candidates(scene: Scene, labels: Ints, evident: Ints, segments: Ints | None 
     spheres = [_converged(scene, iterate(scene.compact, start, LLOYD_STEPS)) for start in starts]
     # Directions in many dimensions differ along more axes than a mixture can model.
     spherical = (scene.is_projected and scene.request.directions) or are_spherical(scene.narrow, spheres[-1])
-    found = [(labels, False), *((each, spherical) for each in spheres)]
+    # In many dimensions the graph gives good starts, but its own borders are no better than chance.
+    found = [(labels, False)] * scene.is_flat + [(each, spherical) for each in spheres]
     if not spherical:
         ridge = 0.0 if scene.is_flat else scene.tuning.ridge
         found += [(fit_mixture(scene.narrow, start, ridge).labels, True) for start in starts]

@@ -42,7 +42,8 @@ def beats_one_cloud(summaries: Summaries, labels: Ints) -> bool:
     gain = _log_volume(total + ridge) + share @ np.log(share) - 1 / np.sqrt(count)
     shared = _log_volume(moments.scatter.sum(axis=0) / moments.weight.sum() + ridge)
     own = share @ _log_volume(covariances(moments, 0.0) + ridge)
-    price = labels.max() * dimensions * np.log(count) / 2 / count
+    # Each mean is estimated from its own cluster's share of the summaries.
+    price = labels.max() * dimensions * np.log(count / len(share)) / 2 / count
     return bool(gain > min(shared + price, own + price * (dimensions + 3) / 2))
 
 
