@@ -23,7 +23,7 @@ from dbcluster.clustering.tuning import Tuning
 
 FOLDS = 5
 WEIGHTS = {"tables": 3, "embeddings": 3, "data": 2, "more_shapes": 2, "thinned": 0.4, "generated": 0.5}
-CHAMELEON_WEIGHT, SINGLE_WEIGHT = 8, 0.7
+CHAMELEON_WEIGHT, SINGLE_WEIGHT = 8, 1.5
 STEP = 1.4  # the factor by which the search moves a number
 
 

@@ -105,7 +105,9 @@ def as_counts(summaries: Summaries) -> Summaries:
     """For rules that read weights as row counts: shares and other fractions are scaled up to at least 1."""
     if summaries.weight.min() >= 1:
         return summaries
-    weight = np.maximum(summaries.weight / min(1.0, float(np.median(summaries.weight))), 1.0)
+    # Beside whole rows, fractions are faded rows, and scaling up would overstate the evidence.
+    unit = 1.0 if summaries.weight.max() >= 1 else np.median(summaries.weight)
+    weight = np.maximum(summaries.weight / unit, 1.0)
     return Summaries(weight, summaries.mean, summaries.ssd * (weight / summaries.weight)[:, None])
 
 

@@ -6,7 +6,7 @@ from dbcluster.arrays import Floats, Ints
 from dbcluster.jit import lean_kernel, read_only
 
 PROBES = 15
-LEAST_ROWS = 3  # of a group
+LEAST_ROWS = 8  # of a group. Evenly spaced rows have plateaus too, at up to 7 on a lattice.
 BINS_AN_OCTAVE = 4  # of the squared distance
 MOST_WORK = 2**23  # coordinates compared
 PLATEAU = 1.1  # on a line, the rows within a radius grow 1.41 times over an octave, and elsewhere more

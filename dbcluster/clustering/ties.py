@@ -11,7 +11,7 @@ PROBES = 32
 CELL_VARIANCE = 1 / 12  # of rows spread evenly over a step of 1
 
 
-def dequantized(summaries: Summaries, tuning: Tuning) -> Summaries:
+def dequantized(summaries: Summaries, rows: Floats, tuning: Tuning) -> Summaries:
     """Each rounded value spread over the cell that it stands for.
 
     Repeated rows get the cell's variance. Where the step is wider than the summaries are spaced, their means
@@ -19,7 +19,7 @@ def dequantized(summaries: Summaries, tuning: Tuning) -> Summaries:
     """
     mean, ssd, spacing, nearby = summaries.mean.copy(), summaries.ssd.copy(), 0.0, None
     for column in range(summaries.dimensions):
-        if (cells := _cells(summaries, column, tuning)) is None:
+        if (cells := _cells(summaries, rows, column, tuning)) is None:
             continue
         below, above, in_lines = cells
         ssd[:, column] += np.maximum(summaries.weight - 1, 0) * ((below + above) / 2) ** 2 * CELL_VARIANCE
@@ -59,7 +59,9 @@ def as_draws(summaries: Summaries, tuning: Tuning) -> Summaries:
     return Summaries(draws, summaries.mean, summaries.ssd * (draws / weight)[:, None])
 
 
-def _cells(summaries: Summaries, column: int, tuning: Tuning) -> tuple[Floats, Floats, Bools] | None:
+def _cells(
+    summaries: Summaries, rows: Floats, column: int, tuning: Tuning
+) -> tuple[Floats, Floats, Bools] | None:
     """Each summary's steps to the values below and above it, and whether many share its point on a scale.
 
     None unless the column is rounded: its values are evenly spaced, or many summaries share one.
@@ -82,7 +84,7 @@ def _cells(summaries: Summaries, column: int, tuning: Tuning) -> tuple[Floats, F
     if even or not is_scale:
         return below, above, rounded & shared[place] & is_scale
     # Ratios of small counts crowd together here and there, and are no finer for that.
-    usual = exact * np.average(np.maximum(below, above), weights=rounded) * rounded.mean()
+    usual = exact * np.sqrt(np.average(np.maximum(below, above) ** 2, weights=rows))
     return np.maximum(below, usual), np.maximum(above, usual), exact
 
 
