@@ -1,23 +1,31 @@
--- Segment customers, and say what sets each segment apart.
+-- Segment customers by recency, frequency and spend, and say what sets each segment apart.
 
--- Sample data. Use your own table in its place.
+-- Sample data: most customers order once or twice, and a few very often. Use your own log in its place.
 SELECT setseed(0.5);
-CREATE OR REPLACE TEMP TABLE customers AS
+CREATE OR REPLACE TEMP TABLE orders AS
 SELECT
     customer_id,
-    round([28, 62, 45][customer_id % 3 + 1] + 8 * (random() - random())) AS age,
-    round([40000, 45000, 110000][customer_id % 3 + 1] + 15000 * (random() - random())) AS income,
-    (random() < 0.4)::INTEGER AS newsletter
-FROM range(6000) AS ids(customer_id);
+    DATE '2025-12-31' - (540 * random())::INTEGER AS ordered_on,
+    round(basket * (0.5 + random()), 2) AS amount
+FROM (
+    SELECT customer_id, 8 * 10 ** random() AS basket, unnest(range(floor((random() + 0.002) ** -0.8)::INTEGER))
+    FROM range(6000) AS ids(customer_id)
+);
 
--- By default the key is left out, age and income are standardized, and the unrelated flag is muted.
-CREATE OR REPLACE TEMP TABLE segments AS FROM birch_cluster('customers');
+CREATE OR REPLACE TEMP TABLE customers AS
+SELECT customer_id, DATE '2026-01-01' - max(ordered_on) AS recency, count(*) AS frequency, sum(amount) AS spend
+FROM orders GROUP BY customer_id;
+
+-- The key is left out. Frequency and spend span orders of magnitude, so they are compared by ratio.
+CREATE OR REPLACE TEMP TABLE segments AS FROM birch_cluster('customers', n_clusters := 5);
 
 SELECT
     cluster_id AS segment,
-    size::BIGINT AS customers,
-    round(centroid[list_position(features, 'age')]) AS age,
-    round(centroid[list_position(features, 'income')], -3) AS income,
-    [if(d.contrast > 0, 'high ', 'low ') || d.feature FOR d IN distinguishing] AS stands_out_by
-FROM cluster_profile('segments')
-ORDER BY segment;
+    name,
+    profile.size::BIGINT AS customers,
+    round(share, 2) AS share,
+    round(centroid[1]) AS recency,
+    round(centroid[2], 1) AS frequency,
+    round(centroid[3]) AS spend
+FROM cluster_profile('segments') AS profile JOIN cluster_explain('segments') USING (cluster_id)
+ORDER BY spend DESC;

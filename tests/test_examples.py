@@ -16,18 +16,23 @@ def load(example, package):
     return runpy.run_path(str(EXAMPLES / example))
 
 
-def test_places_fall_into_regions_that_no_ocean_divides(con, tmp_path):
+def test_customers_fall_into_five_usable_segments(con, capsys):
+    load("customers.py", "lifetimes")["segment"](con)
+    assert 'Compared "frequency", "spend" by ratio' in capsys.readouterr().out
+    sizes = np.bincount(con.sql("SELECT cluster_id FROM segments").fetchnumpy()["cluster_id"])
+    assert len(sizes) == 5
+    assert 0.02 < sizes.min() / sizes.sum() < sizes.max() / sizes.sum() < 0.5
+
+
+def test_places_fall_into_metro_areas(con, tmp_path):
     example = load("places.py", "geonamescache")
     example["cluster_places"](con)
-    [(places, clusters)] = con.sql(
-        "SELECT count(cluster_id), count(DISTINCT cluster_id) FROM regions"
-    ).fetchall()
-    assert places > 150_000
-    assert clusters < 200
-    usual = (
-        "SELECT mode(cluster_id) FROM regions WHERE countrycode IN ('US', 'DE', 'AU') GROUP BY countrycode"
+    found = dict(
+        con.sql("SELECT name, arg_max(cluster_id, population) FROM labelled GROUP BY name").fetchall()
     )
-    assert len(set(con.sql(usual).fetchall())) == 3
+    assert found["Tokyo"] == found["Yokohama"] != found["Osaka"]
+    assert found["New York City"] == found["Newark"] != found["Philadelphia"]
+    assert min(found["Osaka"], found["Philadelphia"]) > found["Reykjavík"] == -1
     example["draw"](con, tmp_path / "places.png")
     assert imread(tmp_path / "places.png")[..., :3].std() > 0.05
 

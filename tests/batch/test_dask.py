@@ -228,3 +228,32 @@ def test_neither_a_killed_worker_nor_the_number_of_workers_changes_anything(even
     client.retire_workers(list(client.nthreads())[:1], close_workers=True)
     assert len(client.nthreads()) == 1
     assert result() == expected
+
+
+@pytest.mark.parametrize(
+    ("columns", "options"),
+    [
+        ("(x + 355) % 360 - 180 AS lon, y AS lat", {}),
+        ("ST_SetCRS(format('POINT({} {})', (x + 355) % 360 - 180, y)::GEOMETRY, 'OGC:CRS84') AS g", {}),
+        ("exp(x / 2 + 5) AS spend, y, id % 2 AS coin, id AS ticket, NULL::INT AS unused", {}),
+        ("if(id % 20 = 0, NULL, x) AS x, y, x + y AS z, x - y AS w", {"missing": "use"}),
+    ],
+    ids=["places", "geometry", "amounts", "gaps"],
+)
+def test_columns_are_treated_as_in_the_local_job(events, client, columns, options):
+    rows = f"SELECT {columns}, kind FROM ({blobs(ROWS)}) ORDER BY kind"
+    events.execute(f"COPY ({rows}) TO 'rows.parquet' (ROW_GROUP_SIZE 2048)")
+    options = options | {"truth": "kind", "max_summaries": 500}
+    label(events, "rows.parquet", "local.parquet", **options)
+    label(events, "rows.parquet", "out/", client=client, **options)
+    assert ari(events, PARTS) > 0.97
+    chosen = (
+        "SELECT features, metric, left_out, [(k.log_unit, k.muted, k.n_missing) FOR k IN feature_types] FROM "
+    )
+    local, spread = (events.sql(f"{chosen} '{name}_model.parquet'").fetchall() for name in ("local", "out"))
+    assert spread == local
+    centroids = "SELECT unnest(centroid) FROM (FROM '{}_clusters.parquet' ORDER BY truth)"
+    local, spread = (
+        [v for (v,) in events.sql(centroids.format(name)).fetchall()] for name in ("local", "out")
+    )
+    assert spread == pytest.approx(local, rel=0.01, abs=0.05)

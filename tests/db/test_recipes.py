@@ -13,9 +13,15 @@ def run(con, name):
 
 
 def test_segment_customers(con):
-    segments = sorted(run(con, "segment_customers"), key=lambda segment: segment["age"])
-    assert [(each["age"], each["customers"]) for each in segments] == [(28, 2000), (45, 2000), (62, 2000)]
-    assert [each["stands_out_by"][0] for each in segments] == ["low age", "high income", "high age"]
+    segments = run(con, "segment_customers")
+    assert len(segments) == 5
+    assert all(0.02 < each["share"] < 0.5 for each in segments)
+    assert sum(each["customers"] for each in segments) == value(
+        con, "SELECT count(DISTINCT customer_id) FROM orders"
+    )
+    total = sum(each["customers"] * each["spend"] for each in segments)
+    assert total == pytest.approx(value(con, "SELECT sum(amount) FROM orders"), rel=0.01)
+    assert "high" in segments[0]["name"]
 
 
 def test_choose_k(con):

@@ -1,9 +1,6 @@
 """Amounts that span orders of magnitude are compared by ratio, and reported in their own units."""
 
-from importlib.resources import files
-
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.metrics import silhouette_score
 from sql_support import ari, blobs, column, create, labels, records, refused, value
@@ -110,16 +107,3 @@ def test_models_with_and_without_logarithms_merge_and_update(con):
     for made in "birch_merge('parts')", "birch_update('first', 'high')":
         con.execute(f"CREATE OR REPLACE TABLE m AS FROM {made}")
         assert ari(truth, labels(con, "birch_predict('t', 'm')")) > 0.97
-
-
-def test_the_customers_of_cdnow_make_five_usable_segments(con):
-    """The purchase log of Fader and Hardie (2001), from the lifetimes package."""
-    con.register("log", pd.read_csv(files("lifetimes") / "datasets" / "CDNOW_master.txt", sep=r"\s+"))
-    con.execute("""CREATE TABLE t AS
-        SELECT customer_id, DATE '1998-07-01' - max(strptime(date::VARCHAR, '%Y%m%d'))::DATE AS recency,
-            count(*) AS frequency, sum(dollar_value) AS spend
-        FROM log GROUP BY ALL""")
-    assert list(logs(con)) == ["frequency", "spend"]
-    sizes = np.bincount(labels(con, "birch_cluster('t', n_clusters := 5)"))
-    assert len(sizes) == 5
-    assert 0.02 < sizes.min() / sizes.sum() < sizes.max() / sizes.sum() < 0.5
