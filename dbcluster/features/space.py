@@ -78,6 +78,13 @@ class Space:
         values = [f"{name}={'NULL' if value is None else value}" for name, value in self.categories]
         return list(AXES) if self.metric == "haversine" else number_names(self.features) + values
 
+    @property
+    def counted(self) -> list[int]:
+        """The dimensions of the features that are not muted."""
+        owners = [each.name for each in self.features for _ in range(each.width)] if self.muted else []
+        owners += [name for name, _ in self.categories]
+        return [k for k in range(len(self.scale)) if not self.muted or owners[k] not in self.muted]
+
     def with_categories(self, categories: Sequence[Category]) -> Space:
         """A new value gets the scale of its feature's others."""
         if not categories or tuple(categories) == self.categories:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from dbcluster.arrays import NOISE
 from dbcluster.clustering.methods import cluster
+from dbcluster.clustering.result import Clustering
 from dbcluster.errors import ClusterError, Option
 from dbcluster.explain.verdict import verdict
 from dbcluster.model import Digest, Model
@@ -21,7 +22,7 @@ def cluster_digest(digest: Digest, options: Options) -> Model:
         raise ClusterError(
             "The model's summaries are wider than ", Option("max_distance"), ". Fit the rows with it instead."
         )
-    clustering = cluster(digest.summaries, digest.space.scale, options)
+    clustering = _clustered(digest, options)
     model = Model(
         options,
         digest,
@@ -31,6 +32,17 @@ def cluster_digest(digest: Digest, options: Options) -> Model:
     )
     _refuse_merged_groups(model)
     return replace(model, notes=(*model.notes, found)) if (found := verdict(model)) else model
+
+
+def _clustered(digest: Digest, options: Options) -> Clustering:
+    """Without muted dimensions, which a mixture would see at any scale. All prototypes get their mean."""
+    summaries, scale, counted = digest.summaries, digest.space.scale, digest.space.counted
+    if not (0 < len(counted) < len(scale) and len(summaries)):
+        return cluster(summaries, scale, options)
+    found = cluster(summaries.along(counted), scale[counted], options)
+    point = summaries.total().mean.repeat(len(found.prototypes), axis=0)
+    point[:, counted] = found.prototypes.point
+    return replace(found, prototypes=replace(found.prototypes, point=point))
 
 
 def _refuse_merged_groups(model: Model) -> None:

@@ -28,6 +28,13 @@ def test_tiers_of_spend_are_found_in_any_order(con, rows, order):
     assert ari(truth[places], found) > 0.97
 
 
+def test_small_amounts_below_a_common_large_one_are_told_apart(con):
+    random = np.random.default_rng(0)
+    truth = random.choice(3, 3000, p=[0.1, 0.1, 0.8])
+    create(con, "t", spend=10 * 30.0**truth * random.lognormal(0, 0.3, 3000), age=random.normal(40, 5, 3000))
+    assert ari(truth, labels(con, "birch_cluster('t', n_clusters := 3)")) > 0.97
+
+
 def test_zeros_and_refunds_are_allowed(con):
     spend, age, truth = spenders(3000)
     spend[:300], truth[:300] = 0, 3

@@ -43,6 +43,14 @@ def test_one_that_holds_the_only_structure_is_found(con, values, noise, given):
     assert ari(truth, labels(con, call(con, f", n_clusters := {len(values)}" * given))) > 0.97
 
 
+@pytest.mark.parametrize("extra", EXTRAS)
+def test_a_muted_one_has_no_say_among_overlapping_clusters(con, extra):
+    points = blobs(1500, np.random.default_rng(4).normal(0, 1.5, (5, 8)))[0]
+    create(con, "plain", points, "abcdefgh")
+    create(con, "t", points, "abcdefgh", extra=EXTRAS[extra](np.random.default_rng(1), 1500))
+    assert ari(labels(con, "birch_cluster('plain')"), labels(con, call(con))) > 0.97
+
+
 def test_one_that_merely_leans_to_some_clusters_does_not_slice_them(con):
     points, truth = blobs(3000)
     create(con, "t", points, member=1 * (np.random.default_rng(1).random(3000) < 0.3 + 0.2 * truth))
