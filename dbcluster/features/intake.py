@@ -67,7 +67,8 @@ class Intake:
         if not fixed and space.metric == "euclidean" and needs_survey(self.features, options):
             self.survey = Survey(space.numbers)
             self.survey.recall(space, summaries)
-            self._held = replace(space, spreads=space.spreads or tuple(spreads_in(space, self.survey)))
+            spreads = space.spreads or tuple(spreads_in(space, self.survey).tolist())
+            self.space = self._held = replace(space, spreads=spreads)
             self._held_rows, self._decided = self.rows, space.standardized or self._decided
 
     def admit(self, rows: Rows) -> tuple[Floats, Floats | None, Bools | None]:

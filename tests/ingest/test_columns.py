@@ -252,9 +252,7 @@ def test_numbers_in_text_that_start_late(con, start):
         f"CREATE TABLE t AS SELECT i % 7 AS x, if(i < 140000, {start}, i::VARCHAR) AS late "
         "FROM range(150000) r(i)"
     )
-    assert con.sql("SELECT features, n_rows FROM birch_fit('t', n_clusters := 7)").fetchall() == [
-        (["x", "late"], 10_000)
-    ]
+    assert con.sql("SELECT features, n_rows FROM birch_fit('t')").fetchall() == [(["x", "late"], 10_000)]
 
 
 def test_penguins(con, tmp_path):
