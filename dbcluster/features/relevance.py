@@ -37,15 +37,21 @@ class _Associations(NamedTuple):
     confined: Bools  # whether one of the first's common values is absent from a whole part of the second
 
 
-def levels_of(ordered: Floats) -> Floats | None:
-    """The distinct ones of a column's sorted values, if it is a flag, rating or code and no measure."""
-    count = 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))
-    if not 2 <= count <= MOST_VALUES or len(ordered) < max(FEWEST_ROWS, 3 * count):
-        return None
-    levels = np.unique(ordered)
-    if count > FEW_VALUES and (np.any(levels % 1) or np.ptp(levels) > 2 * count or not is_even(ordered)):
-        return None
-    return None if count > FEW_VALUES / 2 and has_valley(ordered) else levels
+def levels_of(columns: dict[str, Floats]) -> dict[str, Floats]:
+    """Of the sorted columns that are flags, ratings or codes and no measures, the distinct values."""
+    counts = {name: 1 + int(np.count_nonzero(each[1:] != each[:-1])) for name, each in columns.items()}
+    few = [name for name, count in counts.items() if 2 <= count <= MOST_VALUES]
+    if len(few) > MOST_COLUMNS:  # none will be muted, so only flags need to be known
+        few = [name for name in few if counts[name] == 2]
+    return {name: np.unique(columns[name]) for name in few if _is_discrete(columns[name], counts[name])}
+
+
+def _is_discrete(ordered: Floats, count: int) -> bool:
+    if len(ordered) < max(FEWEST_ROWS, 3 * count):
+        return False
+    if count > FEW_VALUES and (np.any(ordered % 1) or np.ptp(ordered) > 2 * count or not is_even(ordered)):
+        return False
+    return count <= FEW_VALUES / 2 or not has_valley(ordered)
 
 
 def is_even(ordered: Floats) -> bool:

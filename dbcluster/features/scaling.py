@@ -82,8 +82,7 @@ def choose_scaling(
     spread = _without_wild(spread, values)
 
     judged = standardize is not False and not options.max_distance
-    found = {name: levels_of(values[k]) for name, k in free.items() if judged and spread[k]}
-    levels = {name: each for name, each in found.items() if each is not None}
+    levels = levels_of({name: values[k] for name, k in free.items() if judged and spread[k]})
     discrete = [*levels, *(each.name for each in features if each.kind == "category" and judged)]
     is_measure = spread > 0
     is_measure[[scalars[name] for name in levels]] = False
