@@ -178,7 +178,7 @@ def _is(text: Sql, value: str | None, name: str, categories: Sequence[tuple[str,
     known = [each for owner, each in categories if owner == name and each != UNSEEN]
     listed = [exp.Literal.string(each) for each in known if each is not None]
     is_listed = exp.In(this=text.copy(), expressions=listed) if listed else sql(":x IS NULL", x=text)
-    return sql("NOT COALESCE(:listed, :null)", listed=is_listed, null=exp.convert(None in known))
+    return sql("NOT COALESCE(:listed, :has_null)", listed=is_listed, has_null=exp.convert(None in known))
 
 
 def _on_the_sphere(longitude: Sql, latitude: Sql) -> list[Sql]:

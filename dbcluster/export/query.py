@@ -101,8 +101,8 @@ def _written_out(point: Point, groups: Sequence[_Prototypes], table: exp.Table, 
         distances = [_squared_distance(point, [number(value) for value in each]) for each in group.point]
         choices = []
         for distance, label, reach in zip(distances, group.label.tolist(), group.reach, strict=True):
-            within = f"CASE WHEN :d > :limit THEN {NOISE} ELSE {label} END"
-            answer = sql(within, d=own("least"), limit=reach**2) if reach < np.inf else number(label)
+            within = f"CASE WHEN :d > :bound THEN {NOISE} ELSE {label} END"
+            answer = sql(within, d=own("least"), bound=reach**2) if reach < np.inf else number(label)
             choices.append(exp.If(this=distance.copy(), true=answer))
         least.append(exp.Anonymous(this="LEAST", expressions=distances) if distances[1:] else distances[0])
         labels.append(exp.Case(this=own("least"), ifs=choices))
@@ -157,15 +157,15 @@ def _by_subquery(point: Point, groups: Sequence[_Prototypes], table: exp.Table, 
         rows = query.limit(1, copy=False).subquery(PREFIX + "row", copy=False)
     distance = _squared_distance(point, [own(name) for name in centres])
     condition = sql(
-        ":usable AND :owner = :group", usable=point.usable, owner=own("owner"), group=own("group")
+        ":usable AND :owner = :own_group", usable=point.usable, owner=own("owner"), own_group=own("group")
     )
     distances = _select([own("place"), own("label"), own("limit"), *_aliased({"d": distance})], rows).join(
         exp.to_table(_PROTOTYPES), condition if point.match else point.usable, copy=False
     )
     label = sql(
-        f"CASE WHEN :d > :limit THEN {NOISE} ELSE :label END",
+        f"CASE WHEN :d > :bound THEN {NOISE} ELSE :label END",
         d=own("d"),
-        limit=own("limit"),
+        bound=own("limit"),
         label=own("label"),
     )
     nearest = _select([label], distances.subquery(PREFIX + "distances", copy=False))
@@ -180,9 +180,12 @@ def _by_subquery(point: Point, groups: Sequence[_Prototypes], table: exp.Table, 
 
 
 def _squared_distance(point: Point, prototype: Sequence[Sql]) -> Sql:
+    """Not with exp.Pow, which older sqlglot writes for PostgreSQL as a - b ^ 2."""
     terms: list[Sql] = []
     for coordinate, centre in zip(point.coordinates, prototype, strict=True):
-        term = exp.Pow(this=exp.Sub(this=coordinate.copy(), expression=centre), expression=number(2))
+        term = exp.Anonymous(
+            this="POWER", expressions=[exp.Sub(this=coordinate.copy(), expression=centre), number(2)]
+        )
         terms.append(exp.Coalesce(this=term, expressions=[number(0)]) if point.may_lack_coordinates else term)
     return joined(exp.Add, terms)
 

@@ -133,8 +133,9 @@ class _Variables:
 
     def _of(self, name: str, feature: Feature, array: pa.Array, clustered: bool) -> list[Variable]:
         sql = column(name)
-        if feature.kind == "point":  # plain SQL cannot take a coordinate from it
-            return [Variable(axis, sql, pa.float64(), meaningful=False) for axis in number_names([feature])]
+        if feature.kind == "point":
+            axes = zip(number_names([feature]), "XY", strict=True)
+            return [Variable(label, f"ST_{axis}({sql})", pa.float64()) for label, axis in axes]
         if feature.kind == "vector":
             kind, meaningful = array.type.value_type, feature.width <= LONGEST_READABLE
             return [

@@ -126,6 +126,19 @@ def test_a_rule_is_exact_sql_for_any_type_and_name(con, values, name):
     assert len({each["name"] for each in found}) == 3
 
 
+def test_a_geometry_is_cut_by_its_coordinates(con):
+    con.execute(r"""
+        CREATE TABLE t AS SELECT i % 4 AS cluster_id,
+            format('POINT({} {})', i % 2 * 20 + i / 99, i % 4 // 2 * 20 - i / 99)::GEOMETRY AS place
+        FROM range(80) t(i);
+        CREATE MACRO ST_X(p) AS regexp_extract(p::VARCHAR, '\((\S+)', 1)::DOUBLE;
+        CREATE MACRO ST_Y(p) AS regexp_extract(p::VARCHAR, '(\S+)\)', 1)::DOUBLE;
+    """)
+    found = explained(con)
+    assert share_reproduced(con, found) == 1
+    assert found[1]["name"] == "high place.x, low place.y"
+
+
 def test_figures_are_exact_on_a_sampled_table_with_groups_weights_and_noise(con, monkeypatch):
     monkeypatch.setattr(sampling, "SAMPLE_ROWS", 3000)
     points, truth = blobs(200_000, spread=2)
