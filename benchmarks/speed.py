@@ -1,241 +1,213 @@
-"""Time through each interface, with default options, side by side with the peers."""
+"""Time through each interface, side by side with the peers, on public sets enlarged by resampling."""
 
 import argparse
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
-import dbcluster
-from benchmarks.processes import in_own_process, peak_megabytes
-from benchmarks.workloads import CLUSTERS, betula, betula_options, blobs, fetched, labels, timed, with_points
-from dbcluster.labelling.labeller import Labeller
-from dbcluster.options import Options
-from dbcluster.pipeline.global_step import cluster_digest
+from benchmarks.scoring import print_table
+from benchmarks.sets import FOLDER_HELP
+from benchmarks.workloads import SETS, Workload, betula, betula_options, call, fetched, labels, timed
+from dbcluster import BirchChameleon
 
-FULL_ROWS = {2: 10**7, 8: 10**7, 32: 10**7, 128: 10**6, 768: 10**6}
-SCORED_ROWS = 200_000
-BIRCH_MOST_ROWS = 1_000_000
+FLAT, TABLE, _, EMBEDDINGS = SETS
+GROUP_ROWS = 500
 
 Lines = Iterator[list[Any]]
 
 
-def score(truth: np.ndarray, found: np.ndarray) -> float:
-    from sklearn.metrics import adjusted_rand_score
+@dataclass(frozen=True)
+class Choice:
+    folder: Path
+    sets: list[str]
+    scale: float
 
-    step = 1 + len(truth) // SCORED_ROWS
-    return adjusted_rand_score(truth[::step], found[::step])
+    def workload(self, name: str, rows: float) -> Workload:
+        return Workload.of(self.folder, name).resampled(int(rows * self.scale))
 
-
-def ratio(theirs: float, ours: float) -> str:
-    return f"{theirs / ours:.2f}x"
-
-
-def race(rows: int, dimensions: int, kind: str) -> list[Any]:
-    points, truth = blobs(rows, dimensions, kind)
-    dbcluster.BirchChameleon().fit_predict(points[:100_000])  # loads the kernels for this type of number
-    with with_points(points) as con:
-        fetch = timed(lambda: fetched(con))[0]
-        peer, theirs = timed(lambda: betula(points))
-        sql, ours = timed(lambda: labels(con))
-    array = timed(lambda: dbcluster.BirchChameleon().fit_predict(points))[0]
-    scores = np.array([score(truth, ours), score(truth, theirs)])
-    return [
-        rows,
-        dimensions,
-        kind,
-        peer,
-        fetch,
-        sql,
-        ratio(peer + fetch, sql),
-        array,
-        ratio(peer, array),
-        scores,
-    ]
+    def each(self, race: Callable[[Workload], list[Any]]) -> Lines:
+        for name in self.sets:
+            work = self.workload(name, SETS[name][1])
+            yield [work, *race(work)]
 
 
-def large(scale: float) -> Lines:
-    """From a table or an array to labels, in seconds"""
-    yield [
-        "Rows",
-        "Dimensions",
-        "Clusters",
-        "Peer",
-        "Its fetch",
-        "SQL",
-        "Gain",
-        "Array",
-        "Gain",
-        "ARI, ours / peer",
-    ]
-    for dimensions, rows in FULL_ROWS.items():
-        for share, kind in (1, "separated"), (0.1, "separated"), (0.1, "sorted"), (0.1, "overlapping"):
-            yield race(int(rows * share * scale), dimensions, kind)
-    yield race(int(2 * FULL_ROWS[2] * scale), 2, "overlapping")
+def scored(work: Workload, label: Callable[[], np.ndarray], repeats: int = 3) -> tuple[float, str]:
+    seconds, found = timed(label, repeats)
+    return seconds, f"{seconds:.3f} ({work.score(found):.2f})"
 
 
-def predict_race(rows: int, dimensions: int, kind: str) -> list[Any]:
-    from betula_cluster import Betula
-
-    points = blobs(rows, dimensions, kind)[0]
-    training = points[: rows // 5]
-    peer, ours = (
-        Betula(**betula_options(dimensions)).fit(training),
-        dbcluster.BirchChameleon(n_clusters=CLUSTERS),
-    )
-    ours.fit(training)
-    with with_points(points) as con:
-        con.execute(f"CREATE VIEW training AS FROM points LIMIT {len(training)}")
-        con.execute(f"CREATE TABLE model AS FROM birch_fit('training', n_clusters := {CLUSTERS})")
-        fetch, theirs = timed(lambda: fetched(con))[0], timed(lambda: peer.predict(points))[0]
-        sql = timed(lambda: labels(con, "birch_predict('points', 'model')"))[0]
-    array = timed(lambda: ours.predict(points))[0]
-    return [
-        rows,
-        dimensions,
-        kind,
-        theirs,
-        fetch,
-        sql,
-        ratio(theirs + fetch, sql),
-        array,
-        ratio(theirs, array),
-    ]
+def gain(theirs: float, ours: float) -> str:
+    return f"{theirs / ours:.1f}x"
 
 
-def predict(scale: float) -> Lines:
-    """Labelling under a stored model, in seconds"""
-    yield ["Rows", "Dimensions", "Clusters", "Peer", "Its fetch", "SQL", "Gain", "Array", "Gain"]
-    for dimensions, rows in FULL_ROWS.items():
-        for share, kind in (0.5, "separated"), (0.05, "overlapping"):
-            yield predict_race(int(rows * share * scale), dimensions, kind)
+def fit(choice: Choice) -> Lines:
+    """From a table or an array to labels: seconds (ARI)"""
+    yield ["Set", "betula", "Its fetch", "SQL", "Gain", "Array", "Gain", "SQL, k automatic", "Gain"]
+
+    def race(work: Workload) -> list[Any]:
+        given = work.options | {"n_clusters": work.k}
+        with work.connect() as con:
+            fetch = timed(lambda: fetched(con))[0]
+            sql, automatic = (
+                scored(work, partial(labels, con, call("birch_cluster", "points", **options)))
+                for options in (given, work.options)
+            )
+        peer, shown = scored(work, lambda: betula(work.points, work.k))
+        array = scored(work, lambda: BirchChameleon(**given).fit_predict(work.points))
+        rivals = (sql, peer + fetch), (array, peer), (automatic, peer + fetch)
+        return [shown, fetch, *(cell for ours, theirs in rivals for cell in (ours[1], gain(theirs, ours[0])))]
+
+    yield from choice.each(race)
 
 
-def labels_by(library: str, points: np.ndarray) -> np.ndarray:
-    """The peers are given the number of clusters where they take one."""
-    match library:
-        case "dbcluster, array":
-            return dbcluster.BirchChameleon().fit_predict(points)
-        case "betula-cluster":
-            return betula(points)
-        case "scikit-learn KMeans":
-            from sklearn.cluster import KMeans
-
-            return KMeans(CLUSTERS, random_state=0).fit_predict(points)
-        case "faiss k-means":
-            from faiss import Kmeans
-
-            kmeans = Kmeans(points.shape[1], CLUSTERS)
-            kmeans.train(points)
-            return kmeans.assign(points)[1]
-        case "scikit-learn Birch":
-            from sklearn.cluster import Birch
-
-            return Birch(n_clusters=CLUSTERS).fit_predict(points)
-        case "Lumbermark":
-            from lumbermark import Lumbermark
-
-            return Lumbermark(CLUSTERS).fit_predict(points)
-    from fast_hdbscan import HDBSCAN
-
-    return HDBSCAN(min_cluster_size=len(points) // 100, min_samples=10).fit_predict(points)
-
-
-def lone_run(library: str, rows: int) -> tuple[float, int, float]:
-    points, truth = blobs(rows, 2)
-    if library == "dbcluster, SQL":
-        con = with_points(points)
-        labels(con)
-        seconds, found = timed(lambda: labels(con))
-    else:
-        labels_by(library, points[:20_000])
-        seconds, found = timed(lambda: labels_by(library, points))
-    return seconds, peak_megabytes(), score(truth, found)
-
-
-def peers(scale: float) -> Lines:
-    """All peers on separated 2-d clusters, each in a process of its own"""
-    yield ["Library", "Rows", "Seconds", "Against our SQL", "Peak MB", "ARI"]
-    rows, ours = int(BIRCH_MOST_ROWS * scale), None
-    for library in (
-        "dbcluster, SQL", "dbcluster, array", "betula-cluster", "scikit-learn KMeans", "faiss k-means",
-        "scikit-learn Birch", "Lumbermark", "fast_hdbscan",
-    ):  # fmt: skip
-        seconds, peak, found = in_own_process(lone_run, library, rows)
-        ours = ours or seconds
-        yield [library, rows, seconds, ratio(seconds, ours), peak, found]
-
-
-def small(scale: float) -> Lines:
-    """Small tables and fixed costs"""
-    yield ["Work", "Milliseconds"]
-    for rows in 200, 10_000:
-        points = blobs(rows, 2)[0]
-        con = with_points(points)
-        query = "SELECT cluster_id FROM birch_cluster('points')"
-        for name, work in (
-            ("SQL", lambda con=con, query=query: con.execute(query).fetchnumpy()),
-            ("array", lambda points=points: dbcluster.BirchChameleon().fit_predict(points)),
-            ("the peer", lambda points=points: betula(points)),
-        ):
-            yield [f"{rows:,} 2-d rows, {name}", f"{1000 * timed(work, 20)[0]:.1f}"]
-    for dimensions in 2, 128:
-        digest = dbcluster.BirchChameleon().fit(blobs(300_000, dimensions)[0]).model_.digest
-        seconds = timed(lambda digest=digest: Labeller([cluster_digest(digest, Options())]), 10)[0]
-        yield [f"Chameleon and the labelling set-up, {dimensions}-d", f"{1000 * seconds:.1f}"]
-    con = with_points(blobs(300_000, 2)[0]).execute("CREATE TABLE model AS FROM birch_fit('points')")
-    seconds = timed(lambda: con.execute("CREATE OR REPLACE TABLE m AS FROM birch_recluster('model', 3)"), 10)[
-        0
-    ]
-    yield ["`birch_recluster`, 2-d", f"{1000 * seconds:.1f}"]
-
-
-def others(scale: float) -> Lines:
-    """Wide tables, metrics, groups and a large budget"""
-    import pandas as pd
+def kmeans(choice: Choice) -> Lines:
+    """k-means on the same arrays: seconds (ARI)"""
+    from faiss import Kmeans
     from sklearn.cluster import KMeans
 
-    yield ["Work", "Seconds"]
-    rows = int(2_000_000 * scale)
-    con = with_points(blobs(rows, 2)[0])
-    texts = ", ".join(f"'text ' || hash(x0 + {i}) % 1000 AS text{i}" for i in range(50))
-    con.execute(f"CREATE TABLE wide AS SELECT *, {texts} FROM points")
-    for name, call in (
-        (f"{rows:,} 2-d rows", "birch_cluster('points')"),
-        ("with 50 unused text columns", "birch_cluster('wide')"),
-        ("the same, with `features`", "birch_cluster('wide', features := ['x0', 'x1'])"),
-        ("ten times the default budget", "birch_cluster('points', max_summaries := 80000)"),
-    ):
-        yield [name, timed(lambda call=call: labels(con, call))[0]]
+    def by_faiss(work: Workload) -> np.ndarray:
+        model = Kmeans(work.points.shape[1], work.k)
+        model.train(work.points)
+        return model.assign(work.points)[1]
 
-    con = with_points(blobs(5 * rows, 2)[0])
-    con.execute("CREATE TABLE labelled AS FROM birch_cluster('points')")
-    con.sql("FROM cluster_validity('labelled')").fetchall()  # loads its kernels
-    yield [f"{5 * rows:,} 2-d rows", timed(lambda: labels(con))[0]]
-    yield [
-        "their `cluster_validity`",
-        timed(lambda: con.sql("FROM cluster_validity('labelled')").fetchall())[0],
-    ]
-
-    groups = int(2000 * scale)
-    points = blobs(500 * groups, 2)[0]
-    stores = pd.DataFrame({"store": np.arange(len(points)) % groups, "x": points[:, 0], "y": points[:, 1]})
-    con.from_df(stores).create("stores")
-    yield [
-        f"{groups:,} groups of 500 rows",
-        timed(lambda: labels(con, "birch_cluster('stores', group_by := 'store')"))[0],
-    ]
-    loop = timed(
-        lambda: [KMeans(CLUSTERS).fit_predict(group[["x", "y"]]) for _, group in stores.groupby("store")]
+    yield ["Set", "faiss k-means", "scikit-learn KMeans"]
+    yield from choice.each(
+        lambda work: [
+            scored(work, lambda: by_faiss(work))[1],
+            scored(work, lambda: KMeans(work.k, random_state=0).fit_predict(work.points))[1],
+        ]
     )
-    yield ["the same by a pandas loop over KMeans", loop[0]]
 
 
-def startup(scale: float) -> Lines:
+def predict(choice: Choice) -> Lines:
+    """Labelling under a stored model, in seconds"""
+    from betula_cluster import Betula
+
+    def race(work: Workload) -> list[Any]:
+        given, training = work.options | {"n_clusters": work.k}, work.points[: len(work.points) // 5]
+        peer = Betula(**betula_options(training.shape[1], work.k)).fit(training)
+        ours = BirchChameleon(**given).fit(training)
+        with work.connect() as con:
+            con.execute(f"CREATE VIEW training AS FROM points LIMIT {len(training)}")
+            con.execute(f"CREATE TABLE model AS FROM {call('birch_fit', 'training', **given)}")
+            fetch = timed(lambda: fetched(con))[0]
+            sql = timed(lambda: labels(con, "birch_predict('points', 'model')"))[0]
+        theirs, array = (timed(partial(each.predict, work.points))[0] for each in (peer, ours))
+        return [theirs, fetch, sql, gain(theirs + fetch, sql), array, gain(theirs, array)]
+
+    yield ["Set", "betula", "Its fetch", "SQL", "Gain", "Array", "Gain"]
+    yield from choice.each(race)
+
+
+def topics(choice: Choice) -> Lines:
+    """Embeddings as they are, with k automatic: seconds (ARI)"""
+    from evoc import EVoC
+    from sklearn.cluster import HDBSCAN
+    from umap import UMAP
+
+    def by_umap(points: np.ndarray) -> np.ndarray:
+        """With BERTopic's settings."""
+        reduced = UMAP(n_neighbors=15, n_components=5, min_dist=0, metric="cosine").fit_transform(points)
+        return HDBSCAN(min_cluster_size=10, copy=True).fit_predict(reduced)
+
+    work = Workload.of(choice.folder, EMBEDDINGS)
+    con, query = work.connect(), call("birch_cluster", "points", **work.options)
+    ours, shown = scored(work, lambda: labels(con, query))
+    yield ["Method", work, "Against ours"]
+    yield ["dbcluster, SQL", shown, gain(ours, ours)]
+    for name, method in ("EVoC", lambda points: EVoC().fit_predict(points)), ("UMAP with HDBSCAN", by_umap):
+        method(work.points[::4].copy())  # compiles
+        theirs, shown = scored(work, partial(method, work.points.copy()))
+        yield [name, shown, gain(theirs, ours)]
+
+
+def functions(choice: Choice) -> Lines:
+    """The other functions and options on a table of 16 columns, in seconds"""
+    sizes = 10_000, 2_000_000
+    yield ["Call", *(f"{int(rows * choice.scale):,} rows" for rows in sizes)]
+    connections = []
+    for rows in sizes:
+        work = choice.workload(TABLE, rows)
+        connections.append(con := work.connect())
+        k, columns = work.k, work.table.column_names
+        texts = ", ".join(f"'text ' || hash(x0 + {i}) % 1000 AS text{i}" for i in range(20))
+        con.execute(f"""
+            CREATE TABLE model AS FROM birch_fit('points', n_clusters := {k});
+            CREATE TABLE labelled AS FROM birch_cluster('points', n_clusters := {k});
+            CREATE TABLE gaps AS SELECT if(hash(COLUMNS(*)) % 20 > 0, COLUMNS(*), NULL) AS "\\0" FROM points;
+            CREATE TABLE wide AS SELECT *, {texts} FROM points""")
+    clustered = partial(call, "birch_cluster", n_clusters=k)
+    for name, source in {
+        "`birch_cluster`": clustered("points"),
+        "with 20 unused text columns": clustered("wide"),
+        "the same, with `features`": clustered("wide", features=columns),
+        "with 5% of the values NULL, and `missing := 'use'`": clustered("gaps", missing="use"),
+        "`birch_predict`": "birch_predict('points', 'model')",
+        "with 20 unused text columns ": "birch_predict('wide', 'model')",
+        "`birch_update`": "birch_update('model', 'points')",
+        "with `decay := 0.5`": "birch_update('model', 'points', decay := 0.5)",
+        "`cluster_validity`": "cluster_validity('labelled')",
+        "`cluster_explain`": "cluster_explain('labelled')",
+        "`cluster_examples`": "cluster_examples('labelled')",
+    }.items():
+        query = f"SELECT {'cluster_id' if 'birch_' in source and 'update' not in source else '*'} FROM {source}"
+        yield [name, *(timed(partial(_rows, con, query), 2)[0] for con in connections)]
+
+
+def _rows(con: Any, query: str) -> Any:
+    return con.sql(query).to_arrow_table()
+
+
+def distance(choice: Choice) -> Lines:
+    """`max_distance` against DBSCAN with that radius: seconds (ARI)"""
+    from sklearn.cluster import DBSCAN
+    from sklearn.metrics import adjusted_rand_score
+
+    yield ["Set", "Radius", "SQL", "scikit-learn DBSCAN", "Gain", "ARI between them"]
+    for rows, radius in (10_000, 5), (1_000_000, 2):
+        work = choice.workload(FLAT, rows)
+        query = call("birch_cluster", "points", max_distance=radius)
+        ours, found = timed(partial(labels, work.connect(), query))
+        theirs, known = timed(partial(DBSCAN(radius, min_samples=1, n_jobs=-1).fit_predict, work.points))
+        yield [work, radius, ours, theirs, gain(theirs, ours), adjusted_rand_score(known, found)]
+
+
+def groups(choice: Choice) -> Lines:
+    """A model for each group of 500 rows, against a pandas loop over KMeans: seconds (mean ARI)"""
+    from sklearn.cluster import KMeans
+
+    from benchmarks.scoring import ari
+
+    def race(work: Workload) -> list[Any]:
+        count = len(work.points) // GROUP_ROWS
+        con = work.connect().execute(f"CREATE TABLE stores AS SELECT rowid // {GROUP_ROWS} AS store, * FROM points")
+        frame = con.table("stores").df()
+
+        def loop() -> np.ndarray:
+            parts = (part.drop(columns="store") for _, part in frame.groupby("store"))
+            return np.concatenate([KMeans(work.k, random_state=0).fit_predict(part) for part in parts])
+
+        query = call("birch_cluster", "stores", group_by="store", n_clusters=work.k)
+        (theirs, known), (ours, found) = timed(loop), timed(lambda: labels(con, query))
+        truths = work.truth.reshape(count, -1)[:100]
+        means = [np.mean(list(map(ari, truths, each.reshape(count, -1)))) for each in (known, found)]
+        return [f"{theirs:.3f} ({means[0]:.2f})", f"{ours:.3f} ({means[1]:.2f})", gain(theirs, ours)]
+
+    yield ["Set", "KMeans loop", "SQL", "Gain"]
+    for name in FLAT, TABLE:
+        work = choice.workload(name, 2000 * GROUP_ROWS)
+        yield [work, *race(work)]
+
+
+def startup(choice: Choice) -> Lines:
     """From the start of a process to its first result"""
     yield ["Process", "Seconds"]
     script = """
@@ -252,22 +224,26 @@ os._exit(0)  # the result is there, and Python's shutdown is no part of the wait
             subprocess.run([sys.executable, "-c", script], env=environment, check=True, capture_output=True)
 
         yield ["The very first, which compiles", timed(run, 1)[0]]
-        yield ["Any later one", timed(run, 5)[0]]
+        yield ["Any later one", timed(run)[0]]
 
 
-SECTIONS = {section.__name__: section for section in (peers, large, predict, small, others, startup)}
+SECTIONS = {
+    section.__name__: section
+    for section in (fit, kmeans, predict, topics, functions, distance, groups, startup)
+}
 
 
 def main() -> None:
-    from benchmarks.scoring import print_table
-
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", metavar="|".join(SECTIONS), help="default: all")
-    parser.add_argument("--scale", type=float, default=1.0, help="a factor on the numbers of rows")
+    parser.add_argument("folder", type=Path, help=FOLDER_HELP)
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS), help="for fit, kmeans, predict")
+    parser.add_argument("--scale", type=float, nargs="+", default=[1.0], help="factors on the numbers of rows")
     arguments = parser.parse_args()
-    for section in [SECTIONS[name] for name in arguments.sections or SECTIONS]:
-        lines = section(arguments.scale)
-        print_table(section.__doc__ or "", next(lines), lines)
+    for section in map(SECTIONS.get, arguments.only):
+        for scale in arguments.scale:
+            lines = section(Choice(arguments.folder, arguments.sets, scale))
+            print_table(section.__doc__ or "", next(lines), lines)
 
 
 if __name__ == "__main__":
