@@ -109,20 +109,16 @@ def main() -> None:
                     continue
                 runs = [in_own_process(measure, run, small, source, into) for _ in range(arguments.repeats)]
                 seconds, phases, _ = min(runs, key=lambda each: each[0])
-                metrics = phases.get("metrics", float("nan"))
-                seconds -= phases.get("metrics", 0)
                 score = float("nan") if run is run_copy else in_own_process(agreement, into)
                 peak = max(each[2] for each in runs)
-                lines.append(
-                    [f"{rows:,}", name, seconds, round(1e9 * seconds / rows), metrics, round(peak), score]
-                )
+                lines.append([f"{rows:,}", name, seconds, round(peak), score])
                 if phases:
                     phase_lines.append([f"{rows:,}", *phases.values()])
                     phase_names = list(phases)
 
     from benchmarks.scoring import print_table  # late, so that the measured processes do not load it
 
-    header = "rows", "job", "seconds without metrics", "ns a row", "metrics, seconds", "peak MB", "ARI"
+    header = "rows", "job", "seconds", "peak MB", "ARI"
     print_table(f"Parquet to Parquet on {os.cpu_count()} cores", header, lines)
     print_table("Seconds in each phase of dbcluster", ["rows", *phase_names], phase_lines)
 

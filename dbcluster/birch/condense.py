@@ -7,11 +7,11 @@ the threshold until unrelated rows merged.
 import numpy as np
 
 from dbcluster.arrays import Floats, Ints
+from dbcluster.spatial.centres import nearest_centre
 from dbcluster.summaries import Summaries
 
 ROUNDS = 8
 NARROWING = 0.7  # each round picks its seeds among this share of the last one's candidates
-TILE = 2048  # summaries compared at a time
 
 
 def condensed(summaries: Summaries, points: Floats, spread: Floats, keep: int) -> tuple[Summaries, float]:
@@ -22,6 +22,7 @@ def condensed(summaries: Summaries, points: Floats, spread: Floats, keep: int) -
     first rounds follow the weight, which evens out the sizes. The last go to whatever is still far from all.
     """
     count, weight = len(summaries), summaries.weight
+    points = np.pad(points, ((0, 0), (0, 1)))  # a seed stands off in this dimension by its radius
     heaviest_first = np.argsort(-weight, kind="stable")
     cost, seed = np.full(count, np.inf), np.arange(count)
     others = heaviest_first
@@ -39,14 +40,7 @@ def condensed(summaries: Summaries, points: Floats, spread: Floats, keep: int) -
 def _offer(points: Floats, spread: Floats, seeds: Ints, others: Ints, cost: Floats, seed: Ints) -> None:
     """The cost is the mean squared distance to a seed's rows, since its mean lies nearer to everything."""
     offered = points[seeds]
-    constant = np.einsum("ij,ij->i", offered, offered) + spread[seeds].astype(points.dtype)
-    offered *= -2
-    for start in range(0, len(others), TILE):
-        some = others[start : start + TILE]
-        rows = points[some]
-        products = rows @ offered.T
-        products += constant
-        best = products.argmin(axis=1)
-        found = products[np.arange(len(some)), best] + np.einsum("ij,ij->i", rows, rows)
-        better = found < cost[some]
-        cost[some[better]], seed[some[better]] = found[better], seeds[best[better]]
+    offered[:, -1] = np.sqrt(spread[seeds])
+    found, best = nearest_centre(points, offered, precision=points.dtype.type)
+    better = others[found[others] < cost[others]]
+    cost[better], seed[better] = found[better], seeds[best[better]]

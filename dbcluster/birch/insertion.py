@@ -221,14 +221,20 @@ def absorb_routed(
     routed: Ints,
     first: int,
     stop: int,
+    own: Ints,
     left: Bools,
 ) -> None:
     """Let the leaves from first to stop take the rows routed to them, and mark those that are `left` over.
 
-    No leaf affects another, so threads can share out the leaves.
+    No leaf affects another, so threads can share out the leaves. `own` is work space for a block.
     """
-    for row in range(unsigned(len(rows))):
-        if first <= routed[row] < stop:
+    for start in range(0, len(rows), BLOCK):
+        count = 0
+        for row in range(unsigned(start), unsigned(min(start + BLOCK, len(rows)))):
+            own[unsigned(count)] = row  # without a branch, which would be mispredicted every other time
+            count += (first <= routed[row]) & (routed[row] < stop)
+        for i in range(unsigned(count)):
+            row = unsigned(own[i])
             leaf = unsigned(routed[row])
             gap = _squared_gap(rows, row, leaves.mean, leaf, gain)
             if gap > reach_squared or _buds(leaves, leaf, gap, crowded):

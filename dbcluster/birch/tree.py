@@ -32,6 +32,7 @@ LEAST_CROWD = 32  # rows; fewer say nothing about how a leaf should be divided
 SETTLED = 4  # a batch this many times smaller than all rows so far changes the tree little
 WIDE_ENOUGH_TO_SHARE = 16
 WIDE = 32  # in more dimensions, a descent is too rough to rebuild by
+CONDENSED_ROWS = 12  # for each leaf of the budget: the most rows that such a rebuild picks its leaves from
 
 _NO_WEIGHTS, _NO_SSDS = np.empty(0), np.empty((0, 0))
 
@@ -74,6 +75,11 @@ class CFTree:
         return Summaries(*self._leaves[:3])[: len(self)]
 
     def add_rows(self, rows: Floats, weights: Floats | None = None) -> None:
+        most = CONDENSED_ROWS * self.budget if len(self.scale) > WIDE else len(rows)
+        for part in slices(len(rows), most):
+            self._add_batch(rows[part], None if weights is None else weights[part])
+
+    def _add_batch(self, rows: Floats, weights: Floats | None) -> None:
         added = len(rows) if weights is None else float(weights.sum())
         self._total_weight += added
         crowded = max(CROWDING * self._total_weight / self.budget, LEAST_CROWD * added / len(rows))
@@ -117,6 +123,7 @@ class CFTree:
                 *limits,
                 routed,
                 *span,
+                np.empty(BLOCK, np.uint32),
                 left,
             )
 
@@ -188,7 +195,9 @@ class CFTree:
         """Merge the leaves and the rest of a batch into fewer leaves, and raise the threshold to fit them."""
         everything = Summaries.concatenate([self.summaries, rest])
         frame = Frame.around(everything.mean, self.scale)
-        points = frame.place(everything.mean).clip(-FARTHEST, FARTHEST).astype(frame.precision)
+        points = np.empty(everything.mean.shape, frame.precision)
+        for part in slices(len(points), BLOCK):  # whole, the steps between would not fit the cache
+            points[part] = frame.place(everything.mean[part]).clip(-FARTHEST, FARTHEST)
         spread = everything.ssd @ frame.gain**2 / everything.weight
         leaves, moved = condensed(everything, points, spread, int(KEEP * self.budget))
         widest = leaves.scaled(self.scale).diameter.max()

@@ -16,7 +16,7 @@ from dbcluster.jit import inlined, primitive
 
 LANES = 16
 ALL_LANES = (1 << LANES) - 1
-TILE = 4  # queries that share each load in `lanes_within`
+TILE = 4  # queries that share each load of a node
 BLOCK = 256  # queries that descend together
 FARTHEST = 1e15  # positions are clamped to this, so that their squares fit float32
 
@@ -33,8 +33,17 @@ def empty_lanes(nodes: int, dimensions: int, dtype: Any) -> Floats:
     return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(nodes, dimensions, LANES)
 
 
+def as_lanes(points: Floats, dtype: Any) -> Floats:
+    """The points in their order, 16 to a node."""
+    padded = np.full((-(-len(points) // LANES) * LANES, points.shape[1]), np.inf, dtype)
+    padded[: len(points)] = points
+    lanes = empty_lanes(len(padded) // LANES, points.shape[1], dtype)
+    lanes[:] = padded.reshape(-1, LANES, points.shape[1]).transpose(0, 2, 1)
+    return lanes
+
+
 class _Emitter:
-    """Builds the IR that both primitives share. Their first arguments are (lanes, node, queries)."""
+    """Builds the IR that the primitives share. Their first arguments are (lanes, node, queries)."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         self.builder = builder
@@ -48,7 +57,6 @@ class _Emitter:
         self.bits = signature.args[0].dtype.bitwidth
         self.floats = ir.VectorType(context.get_value_type(signature.args[0].dtype), LANES)
         self.dimensions = builder.extract_value(self.queries.shape, 1)
-        self.first = builder.mul(self.node, self.dimensions)
         self.lanes = lanes
 
     def item(self, array: Any, index: Any) -> Any:
@@ -63,15 +71,21 @@ class _Emitter:
         first = self.builder.insert_element(zeros, value, _I32(0))
         return self.builder.shuffle_vector(first, zeros, ir.VectorType(_I32, LANES)(None))
 
+    def minimum(self, integers: Any) -> Any:
+        """Without sign. The bits of floats that are not negative have the floats' order."""
+        kind = ir.FunctionType(integers.type.element, [integers.type])
+        name = f"llvm.vector.reduce.umin.v{LANES}i{self.bits}"
+        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, name), [integers])
+
     def squared_distances(self, rows: list[Any]) -> list[Any]:
         """For each query row, its squared distances to the node's lanes."""
         b = self.builder
         chains = TILE // len(rows)  # independent sums keep the multiply-add units busy
         sums = [[cgutils.alloca_once_value(b, self.floats(None)) for _ in range(chains)] for _ in rows]
-        starts = [b.mul(row, self.dimensions) for row in rows]
+        first, starts = b.mul(self.node, self.dimensions), [b.mul(row, self.dimensions) for row in rows]
 
         def add(dimension: Any, chain: int) -> None:
-            lanes = self.vector(self.lanes, b.add(self.first, dimension))
+            lanes = self.vector(self.lanes, b.add(first, dimension))
             for start, totals in zip(starts, sums, strict=True):
                 gap = b.fsub(self.splat(self.item(self.queries, b.add(start, dimension))), lanes)
                 square = b.fmul(gap, gap, flags=["contract"])
@@ -112,10 +126,7 @@ def nearest_lane(typing_context: Any, lanes: Any, node: Any, queries: Any, row: 
         distances = b.bitcast(emit.squared_distances([emit.values[3]])[0], integers)
         chosen = b.bitcast(b.trunc(emit.values[4], ir.IntType(LANES)), ir.VectorType(ir.IntType(1), LANES))
         keys = b.or_(b.and_(distances, integers([-LANES] * LANES)), integers(list(range(LANES))))
-        minimum = cgutils.get_or_insert_function(
-            b.module, ir.FunctionType(integer, [integers]), f"llvm.vector.reduce.umin.v{LANES}i{emit.bits}"
-        )
-        key = b.call(minimum, [b.select(chosen, keys, integers([-1] * LANES))])
+        key = emit.minimum(b.select(chosen, keys, integers([-1] * LANES)))
         distance = b.bitcast(b.and_(key, integer(-LANES)), emit.floats.element)
         lane = b.zext(b.and_(key, integer(LANES - 1)), _I64)
         return context.make_tuple(b, signature.return_type, [distance, lane])
@@ -145,6 +156,56 @@ def lanes_within(
     if _alike(lanes, queries, reach, radius):
         return types.uint64(lanes, node, queries, rows, at, reach, radius), generate
     return None
+
+
+@primitive
+def _nearest_two(
+    typing_context: Any, lanes: Any, nodes: Any, queries: Any, row: Any, stop: Any, squared: Any, found: Any
+) -> Any:
+    """`scan` for the TILE queries from `row` on. Those from `stop` on repeat the last one."""
+
+    def generate(context: Any, b: Any, signature: Any, arguments: Any) -> Any:
+        emit = _Emitter(context, b, signature, arguments)
+        row, stop, squared, found = emit.values[3:]
+        integers = ir.VectorType(ir.IntType(emit.bits), LANES)
+        none, last = integers([-1] * LANES), b.sub(stop, _I64(1))
+
+        def least(one: Any, other: Any) -> Any:
+            return b.select(b.icmp_unsigned("<", one, other), one, other)
+
+        tile = [least(b.add(row, _I64(t)), last) for t in range(TILE)]
+        kept = [[cgutils.alloca_once_value(b, none) for _ in range(3)] for _ in tile]  # lane by lane
+        numbers = cgutils.alloca_once_value(b, integers(list(range(LANES))))
+        with cgutils.for_range(b, emit.node) as loop:
+            emit.node, number = loop.index, b.load(numbers)
+            for distances, (best, second, point) in zip(emit.squared_distances(tile), kept, strict=True):
+                new, old = b.bitcast(distances, integers), b.load(best)
+                nearer = b.icmp_unsigned("<", new, old)
+                b.store(least(b.load(second), b.select(nearer, old, new)), second)
+                b.store(b.select(nearer, number, b.load(point)), point)
+                b.store(least(new, old), best)
+            b.store(b.add(number, integers([LANES] * LANES)), numbers)
+        for at, each in zip(tile, kept, strict=True):
+            best, second, point = map(b.load, each)
+            nearest = emit.minimum(best)
+            winner = emit.minimum(b.select(b.icmp_unsigned("==", best, emit.splat(nearest)), point, none))
+            rival = emit.minimum(b.select(b.icmp_unsigned("==", point, emit.splat(winner)), second, best))
+            for column, bits in enumerate((nearest, rival)):
+                place = b.gep(squared.data, [b.add(b.add(at, at), _I64(column))])
+                b.store(b.bitcast(bits, emit.floats.element), place)
+            b.store(b.trunc(winner, _I32), b.gep(found.data, [at]))
+        return context.get_dummy_value()
+
+    if _alike(lanes, queries, squared) and _alike(found) and found.dtype == types.int32:
+        return types.void(lanes, nodes, queries, row, stop, squared, found), generate
+    return None
+
+
+@inlined
+def scan(lanes: Floats, queries: Floats, count: int, squared: Floats, found: Ints) -> None:
+    """Compare `count` queries with all lanes. Each gets the nearest, and its two least squared distances."""
+    for row in range(0, count, TILE):
+        _nearest_two(lanes, len(lanes), queries, row, count, squared, found)
 
 
 @inlined
