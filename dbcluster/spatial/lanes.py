@@ -77,17 +77,17 @@ class _Emitter:
         name = f"llvm.vector.reduce.umin.v{LANES}i{self.bits}"
         return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, name), [integers])
 
-    def squared_distances(self, rows: list[Any]) -> list[Any]:
+    def squared_distances(self, rows: list[Any], sums_in_all: int = TILE) -> list[Any]:
         """For each query row, its squared distances to the node's lanes."""
         b = self.builder
-        chains = TILE // len(rows)  # independent sums keep the multiply-add units busy
+        chains = sums_in_all // len(rows)  # independent sums keep the multiply-add units busy
         sums = [[cgutils.alloca_once_value(b, self.floats(None)) for _ in range(chains)] for _ in rows]
         first, starts = b.mul(self.node, self.dimensions), [b.mul(row, self.dimensions) for row in rows]
 
         def add(dimension: Any, chain: int) -> None:
             lanes = self.vector(self.lanes, b.add(first, dimension))
             for start, totals in zip(starts, sums, strict=True):
-                gap = b.fsub(self.splat(self.item(self.queries, b.add(start, dimension))), lanes)
+                gap = b.fsub(lanes, self.splat(self.item(self.queries, b.add(start, dimension))))
                 square = b.fmul(gap, gap, flags=["contract"])
                 b.store(b.fadd(b.load(totals[chain]), square, flags=["contract"]), totals[chain])
 
@@ -168,6 +168,7 @@ def _nearest_two(
         emit = _Emitter(context, b, signature, arguments)
         row, stop, squared, found = emit.values[3:]
         integers = ir.VectorType(ir.IntType(emit.bits), LANES)
+        one_register = emit.bits == 32 and "+avx512f" in context.codegen().magic_tuple()[2]  # for 16 lanes
         none, last = integers([-1] * LANES), b.sub(stop, _I64(1))
 
         def least(one: Any, other: Any) -> Any:
@@ -178,7 +179,8 @@ def _nearest_two(
         numbers = cgutils.alloca_once_value(b, integers(list(range(LANES))))
         with cgutils.for_range(b, emit.node) as loop:
             emit.node, number = loop.index, b.load(numbers)
-            for distances, (best, second, point) in zip(emit.squared_distances(tile), kept, strict=True):
+            of_tile = emit.squared_distances(tile, 2 * TILE if one_register else TILE)
+            for distances, (best, second, point) in zip(of_tile, kept, strict=True):
                 new, old = b.bitcast(distances, integers), b.load(best)
                 nearer = b.icmp_unsigned("<", new, old)
                 b.store(least(b.load(second), b.select(nearer, old, new)), second)
