@@ -158,7 +158,9 @@ def functions(choice: Choice) -> Lines:
         "`cluster_explain`": "cluster_explain('labelled')",
         "`cluster_examples`": "cluster_examples('labelled')",
     }.items():
-        query = f"SELECT {'cluster_id' if 'birch_' in source and 'update' not in source else '*'} FROM {source}"
+        query = (
+            f"SELECT {'cluster_id' if 'birch_' in source and 'update' not in source else '*'} FROM {source}"
+        )
         yield [name, *(timed(partial(_rows, con, query), 2)[0] for con in connections)]
 
 
@@ -188,7 +190,9 @@ def groups(choice: Choice) -> Lines:
 
     def race(work: Workload) -> list[Any]:
         count = len(work.points) // GROUP_ROWS
-        con = work.connect().execute(f"CREATE TABLE stores AS SELECT rowid // {GROUP_ROWS} AS store, * FROM points")
+        con = work.connect().execute(
+            f"CREATE TABLE stores AS SELECT rowid // {GROUP_ROWS} AS store, * FROM points"
+        )
         frame = con.table("stores").df()
 
         def loop() -> np.ndarray:
@@ -237,8 +241,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help=FOLDER_HELP)
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
-    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS), help="for fit, kmeans, predict")
-    parser.add_argument("--scale", type=float, nargs="+", default=[1.0], help="factors on the numbers of rows")
+    parser.add_argument(
+        "--sets", nargs="+", choices=SETS, default=list(SETS), help="for fit, kmeans, predict"
+    )
+    parser.add_argument(
+        "--scale", type=float, nargs="+", default=[1.0], help="factors on the numbers of rows"
+    )
     arguments = parser.parse_args()
     for section in map(SECTIONS.get, arguments.only):
         for scale in arguments.scale:

@@ -71,6 +71,11 @@ class RowReader:
             replace(each, decimal_mark=marks.get(each.name, each.decimal_mark)) for each in self.declared
         )
 
+    @property
+    def columns(self) -> list[str]:
+        """The name of each feature's column."""
+        return [column for _, column in self._sources]
+
     def read(self, arrays: Arrays) -> Rows:
         blocks, codes = {}, []
         for feature, column in self._sources:

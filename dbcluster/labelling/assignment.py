@@ -1,8 +1,9 @@
 """The kernel that labels rows.
 
-Only the cluster has to be exact. A row descends a tree of the prototypes until it is inside a safe ball,
-which for separated clusters happens at the top. Only the remaining rows are searched. It is all one call,
-since each return to Python must wait for the GIL.
+Only the cluster has to be exact. A row is compared with all prototypes in float32 if they are few. Otherwise
+it descends a tree of them until it is inside a safe ball, which for separated clusters happens at the top.
+Only the rows that this leaves in doubt are searched. It is all one call, since each return to Python must
+wait for the GIL.
 """
 
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from dbcluster.arrays import NOISE, UNLABELLED, Floats, Ints
 from dbcluster.features.rows import LARGEST
 from dbcluster.jit import inlined, lean_kernel
 from dbcluster.spatial.balltree import PRUNABLE, BallTree
-from dbcluster.spatial.lanes import ALL_LANES, BLOCK, clamped, nearest_lane, unsigned
+from dbcluster.spatial.lanes import ALL_LANES, BLOCK, clamped, nearest_lane, scan, unsigned
 from dbcluster.spatial.search import NO_TAG, Queries, Workspace, find_nearest
 
 _SQUARABLE = 1e150
@@ -22,6 +23,9 @@ _SQUARABLE = 1e150
 class Guide(NamedTuple):
     origin: Floats  # (trees, dimensions): each tree's frame
     gain: Floats
+    flat: Floats  # all the prototypes as lanes, or none if rows are to descend
+    doubt_factor: float  # with the nearest one's term, it covers the rounding of two squared distances
+    doubt_term: Floats
     safe_squared: Floats  # (nodes, 16): the squared radius of each lane's safe ball
     stand_in: Ints  # (nodes, 16): the prototype nearest to each lane
     label: Ints  # for each prototype, as are the rest
@@ -34,6 +38,7 @@ class Guide(NamedTuple):
 class Scratch(NamedTuple):
     descending: Ints  # (3, BLOCK)
     reached: Floats
+    least_two: Floats  # (BLOCK, 2)
     unsure: Queries  # up to two blocks of rows that wait for a search
     unsure_rows: Ints
     squared: Floats
@@ -47,6 +52,7 @@ class Scratch(NamedTuple):
         return cls(
             np.empty((3, BLOCK), np.int32),
             np.empty(BLOCK),
+            np.empty((BLOCK, 2), tree.lanes.dtype),
             Queries(np.empty((most, tree.points.shape[1])), root, avoid, guess.reshape(-1, 1)),
             rows,
             np.empty((most, 1)),
@@ -80,6 +86,18 @@ def _descend(tree: BallTree, guide: Guide, count: int, scratch: Scratch) -> None
             which[unsigned(going)], at[unsigned(going)] = i, below
             going += unsafe & (below >= 0)
         count = going
+
+
+@inlined
+def _compare(guide: Guide, count: int, scratch: Scratch) -> None:
+    """As `_descend`, for one model. A row is safe if rounding cannot have decided for its prototype."""
+    prototype, least_two = scratch.descending[2], scratch.least_two
+    scan(guide.flat, scratch.workspace.rounded, count, least_two, prototype)
+    for i in range(unsigned(count)):
+        near = unsigned(prototype[i])
+        most = least_two[i, 0] * guide.doubt_factor + guide.doubt_term[near]
+        scratch.reached[i] = least_two[i, 0]
+        prototype[i] ^= -np.int32((most >= least_two[i, 1]) | (most >= guide.ordinary_squared[near]))
 
 
 @inlined
@@ -126,7 +144,10 @@ def assign(
                     )
                 descending[0, unsigned(count)], descending[1, unsigned(count)] = i, own
                 count += 1
-        _descend(tree, guide, count, scratch)
+        if len(guide.flat) and count == size:
+            _compare(guide, count, scratch)
+        else:
+            _descend(tree, guide, count, scratch)
         for i in range(unsigned(size)):
             row, prototype, squared = unsigned(start) + i, descending[2, i], scratch.reached[i]
             if prototype >= 0:

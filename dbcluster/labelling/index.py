@@ -11,9 +11,13 @@ from dbcluster.arrays import Floats, Ints
 from dbcluster.jit import compiled_for
 from dbcluster.labelling.assignment import Guide, Scratch, assign
 from dbcluster.labelling.safe_balls import safe_balls
-from dbcluster.spatial.balltree import build
+from dbcluster.spatial.balltree import build, slack
 from dbcluster.spatial.frame import Frame
-from dbcluster.spatial.lanes import FARTHEST
+from dbcluster.spatial.lanes import FARTHEST, as_lanes
+
+FLAT = 64  # up to this many points for each dimension, comparing with all of them beats the tree
+MOST_FLAT = 2048
+SPLIT = 1e-4  # (a + b)² is at most (1 + SPLIT) a² + (1 + 1 / SPLIT) b², which spares a square root
 
 ONE_TREE, NO_SCORES = np.empty(0, np.int32), np.empty(0)
 
@@ -48,7 +52,8 @@ class Index:
         ordinary = np.repeat(np.minimum.reduceat(reach, np.cumsum(sizes) - sizes), sizes).clip(
             max=FARTHEST / 4
         )
-        worthwhile = expected_rows > 16 * len(points)
+        flat = len(targets) == 1 and len(points) <= min(FLAT * points.shape[1], MOST_FLAT)
+        worthwhile = expected_rows > 16 * len(points) and not flat
         safe_squared, stand_in = safe_balls(self._tree, label, len(targets), ordinary if worthwhile else None)
         if np.isfinite(
             typical
@@ -57,6 +62,8 @@ class Index:
         self._guide = Guide(
             np.stack([frame.origin for frame in frames]),
             np.stack([frame.gain for frame in frames]),
+            as_lanes(points[: len(points) * flat].clip(-FARTHEST, FARTHEST), self._tree.lanes.dtype),
+            *_doubt(points, self._tree.lanes.dtype),
             safe_squared,
             stand_in,
             label,
@@ -76,3 +83,9 @@ class Index:
         """For one thread. It resolves the kernel's types once, which takes as long as 300 rows do."""
         fixed = self._tree, self._guide, Scratch.of(self._tree), points, ONE_TREE
         return partial(compiled_for(assign, *fixed, np.empty(0, np.int32), NO_SCORES), *fixed)
+
+
+def _doubt(points: Floats, precision: np.dtype) -> tuple[float, Floats]:
+    """Both of two distances may be off by their own slack, and by the rounding of the positions."""
+    rounding = 8 * float(np.finfo(precision).eps) * np.linalg.norm(points.clip(-FARTHEST, FARTHEST), axis=1)
+    return (1 + SPLIT) * slack(points.shape[1]) ** 4, (1 + 1 / SPLIT) * (rounding + 1e-18) ** 2

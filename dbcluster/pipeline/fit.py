@@ -13,6 +13,7 @@ from dbcluster.errors import ClusterError, Option
 from dbcluster.features.intake import Intake, resolved
 from dbcluster.features.rows import Rows
 from dbcluster.features.space import Feature, Space, in_order
+from dbcluster.ingest.packing import Packer
 from dbcluster.ingest.reader import RowReader
 from dbcluster.ingest.scan import MAX_GROUP_CELLS, Scan
 from dbcluster.ingest.schema import Column
@@ -31,7 +32,8 @@ class Fit(Scan):
 
     With `earlier` models it updates them, each under its own options and with its weights multiplied by
     `decay` first. Parts that are to be merged need the
-    same `features`, and may be given each group's final space.
+    same `features`, and may be given each group's final space. With `carried`, the chunks come straight from
+    DuckDB.
     """
 
     def __init__(
@@ -56,7 +58,27 @@ class Fit(Scan):
         self._earlier = {each.key: each for each in earlier}
         self._summarisers: dict[Key, Summariser] = {}
         self._rows_ordered = 0
+        self._packer: Packer | None = None
+        self._may_pack = carried is not None and not (selection.group_by or selection.weight)
         self._digests: dict[Key, list[Digest]] = {}
+
+    def add(self, chunk: pa.StructArray) -> None:
+        if self._packer is None:
+            super().add(chunk)
+            if self._may_pack and self._reader and not self._waiting:
+                self._may_pack, self._packer = False, self._new_packer(chunk.type)
+        elif self._packer.add(chunk):
+            self._submit_packed()
+
+    def _new_packer(self, chunk: pa.StructType) -> Packer | None:
+        if any(feature.kind != "number" for feature in self.reader.declared):
+            return None
+        return Packer.of(chunk, [self._places[name] for name in self.reader.columns], self._batch)
+
+    def _submit_packed(self) -> None:
+        if self._packer and len(rows := Rows(self._packer.take())):
+            self.rows += len(rows)
+            self._background.submit(lambda: self.add_rows(rows))
 
     def add_rows(self, rows: Rows) -> None:
         """Add rows that are a matrix already, of a table without groups."""
@@ -64,7 +86,9 @@ class Fit(Scan):
 
     def end_scan(self) -> None:
         """Reduce each group to one digest. The fit is then small, and can be pickled."""
+        self._submit_packed()
         super().end_scan()
+        self._packer = None
         if not (self.selection.group_by or self._earlier or self._digests):
             self._summariser(())  # a table without rows has a model too
         for key in self._earlier.keys() - self._digests.keys() if self._decay < 1 else ():

@@ -54,7 +54,9 @@ class Summariser:
         self._batcher = Batcher(features)
         numbers = sum(feature.width or 1 for feature in features)
         self._first: list[Rows] | None = []  # rows that wait to be sorted
-        self._first_rows, self._most_first_rows = 0, min(ORDERED_ROWS, ORDERED_NUMBERS // numbers)
+        # In whole batches, so that the later ones need not be cut and joined again.
+        batches = -(-min(ORDERED_ROWS, ORDERED_NUMBERS // numbers) // self._batcher.size)
+        self._first_rows, self._most_first_rows = 0, batches * self._batcher.size
         self._tight_groups = 1
         self._rows: Summaries | None = None  # a whole table within the budget needs no tree
         self._arrivals: list[Summaries] | None = [] if start else None

@@ -107,3 +107,12 @@ def test_every_method_labels_any_summaries(method, cloud, n_clusters, noise):
     assert np.all(np.diff(model.cluster_weights) <= 0)
     if n_clusters and not noise:
         assert model.n_clusters == min(n_clusters, len(digest.summaries))
+
+
+@pytest.mark.parametrize("dimensions", [2, 40])
+def test_rows_nearer_to_a_border_than_float32_can_tell(dimensions):
+    random = np.random.default_rng(0)
+    means, labels = random.normal(size=(20, dimensions)), np.arange(20)
+    one, other = means[random.integers(20, size=(2, 2000))]
+    rows = one + (other - one) * random.normal(0.5, 1e-9, (2000, 1))
+    assert_nearest_clusters(Labeller([model_of(means, labels)]).labels(Rows(rows)), rows, means, labels)

@@ -8,10 +8,14 @@ from dbcluster.spatial.centres import nearest_centre
 
 
 @pytest.mark.parametrize("precision", [np.float32, np.float64])
-@pytest.mark.parametrize(("points", "centres", "dimensions"), [(1, 1, 1), (7, 16, 2), (302, 17, 3), (45, 90, 33)])
+@pytest.mark.parametrize(
+    ("points", "centres", "dimensions"), [(1, 1, 1), (7, 16, 2), (302, 17, 3), (45, 90, 33)]
+)
 def test_the_first_of_the_nearest_centres_wins(points, centres, dimensions, precision):
     random = np.random.default_rng(points)
-    points, centres = (random.integers(4, size=(count, dimensions)).astype(float) for count in (points, centres))
+    points, centres = (
+        random.integers(4, size=(count, dimensions)).astype(float) for count in (points, centres)
+    )
     exact = cdist(points, centres, "sqeuclidean")
     squared, nearest = nearest_centre(points, centres, precision=precision)
     np.testing.assert_array_equal(nearest, exact.argmin(axis=1))
