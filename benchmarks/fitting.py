@@ -9,7 +9,7 @@ from scipy.special import expit, softmax
 from dbcluster.arrays import Bools, Floats
 
 RIDGE = 2e-3
-POLISHING_STEPS = 600
+SEARCHES, POLISHING_STEPS = 5, 150
 SHARPNESS = 20
 
 
@@ -40,7 +40,7 @@ class Candidates:
 
 
 def fit_decisions(tables: Sequence[Decisions], used: Bools) -> Floats:
-    """Logistic regression weighted by cost, and then a seeded random search on the mean ARI itself."""
+    """Logistic regression weighted by cost, and then seeded random searches on the mean ARI itself."""
     terms = np.vstack([table.terms for table in tables]) * used
     right = np.concatenate([table.right for table in tables])
     cost = np.concatenate([table.weight * table.cost / max(1, table.cost.sum()) ** 0.5 for table in tables])
@@ -56,18 +56,19 @@ def fit_decisions(tables: Sequence[Decisions], used: Bools) -> Floats:
         scores = [(table, table.terms @ weights) for table in tables]
         return sum(t.weight * t.outcome(score > bar) for t, score in scores for bar in (-0.4, 0, 0.4))
 
-    random, steps, best = (
-        np.random.default_rng(0),
-        np.linalg.cholesky(np.linalg.inv(curvature)),
-        merit(weights),
-    )
-    length = np.sqrt(weights @ curvature @ weights)
-    for _ in range(POLISHING_STEPS):
-        trial = (weights + random.choice([0.2, 0.6, 1.5]) * steps @ random.normal(size=len(used))) * used
-        trial *= length / np.sqrt(trial @ curvature @ trial)
-        if (found := merit(trial)) > best:
-            weights, best = trial, found
-    return weights
+    steps, length = np.linalg.cholesky(np.linalg.inv(curvature)), np.sqrt(weights @ curvature @ weights)
+
+    def polished(weights: Floats, random: np.random.Generator) -> Floats:
+        best = merit(weights)
+        for _ in range(POLISHING_STEPS):
+            trial = (weights + random.choice([0.2, 0.6, 1.5]) * steps @ random.normal(size=len(used))) * used
+            trial *= length / np.sqrt(trial @ curvature @ trial)
+            if (found := merit(trial)) > best:
+                weights, best = trial, found
+        return weights
+
+    # One search ends wherever a few tables happen to tip. The mean of several does not.
+    return np.mean([polished(weights, np.random.default_rng(seed)) for seed in range(SEARCHES)], axis=0)
 
 
 def fit_choices(tables: Sequence[Candidates], used: Bools) -> Floats:

@@ -6,20 +6,22 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from betula_cluster import Betula
 from fast_hdbscan import HDBSCAN
 from genieclust import Genie
 from lumbermark import Lumbermark
 from pychameleon import Chameleon
 from sklearn.base import ClusterMixin
-from sklearn.cluster import Birch
+from sklearn.cluster import Birch, KMeans
+from sklearn.metrics import silhouette_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, normalize, scale
 
 from benchmarks.generators import Table
 from benchmarks.scoring import ari, count, print_table, public_sets
-from benchmarks.sets import FOLDER_HELP
-from dbcluster.arrays import Floats
+from benchmarks.sets import FOLDER_HELP, KnownSet
+from dbcluster.arrays import Floats, Ints
 
 CHAMELEON_MAX_ROWS = 20_000  # chameleon-cluster builds its graph on every row, in Python
 
@@ -46,6 +48,31 @@ PEERS: dict[str, Callable[[Floats, int], ClusterMixin | None]] = {
     "fast_hdbscan (auto)": _hdbscan,
     "betula HDBSCAN (auto)": lambda points, k: Betula(method="hdbscan"),
 }
+
+
+def real_peer_scores(each: KnownSet) -> list[float]:
+    """k-means with k given, and then k-means by silhouette on tables, or UMAP with HDBSCAN on embeddings."""
+    frame, k = each.rows.to_pandas(), count(each.truth)
+
+    def kmeans(k: int) -> Ints:
+        return KMeans(k, n_init=3, random_state=0).fit_predict(points)
+
+    if each.kind == "embeddings":
+        from umap import UMAP
+
+        points = normalize(np.stack(frame.iloc[:, 0]))
+        placed = UMAP(n_components=5, min_dist=0, metric="cosine", random_state=0).fit_transform(points)
+        automatic = HDBSCAN(min_cluster_size=15).fit_predict(placed)
+    else:
+        points = np.c_[
+            scale(frame.select_dtypes("number").assign(none=0)),
+            pd.get_dummies(frame.select_dtypes(exclude="number").assign(none="")),
+        ]
+        automatic = max(
+            map(kmeans, range(2, 16)),
+            key=lambda labels: silhouette_score(points, labels, sample_size=2000, random_state=0),
+        )
+    return [ari(each.truth, kmeans(k)), ari(each.truth, automatic)]
 
 
 def peer_scores(name: str, table: Table, keep: Path | None) -> list[float]:

@@ -20,19 +20,32 @@ from benchmarks.scoring import (
     scores,
     summary_sizes,
 )
-from benchmarks.sets import CHAMELEON_SETS, FOLDER_HELP, NOISY_SETS
+from benchmarks.sets import CHAMELEON_SETS, FOLDER_HELP, NOISY_SETS, known_sets
 from dbcluster.options import METHODS
 
 SUITE_SEEDS = range(FIRST_UNSEEN_SEED, FIRST_UNSEEN_SEED + 10)
 SINGLE_SEEDS = range(FIRST_UNSEEN_SEED, FIRST_UNSEEN_SEED + 20)
 
 
-def beside_peers(folder: Path, keep: Path | None) -> None:
+def real(folder: Path, kind: str) -> None:
+    from benchmarks.peers import real_peer_scores
+
+    def rows() -> Iterator[list]:
+        figures = []
+        for each in known_sets(folder, (kind,)):
+            figures.append([scores(each.rows, each.truth, **each.options), np.array(real_peer_scores(each))])
+            yield [each.name, len(each.rows), count(each.truth), *figures[-1]]
+        yield ["**Mean**", "", "", *np.mean(figures, axis=0)]
+
+    print_table(kind.title(), ["Set", "Rows", "k", "dbcluster", "Peers"], rows())
+
+
+def beside_peers(folder: Path, kind: str, keep: Path | None) -> None:
     from benchmarks.peers import PEERS, peer_scores  # slow to import, and only needed here
 
     def rows() -> Iterator[list]:
         figures = {}
-        for name, (points, truth) in public_sets(folder).items():
+        for name, (points, truth) in public_sets(folder, kind=kind).items():
             figures[name] = [*scores(points, truth), *peer_scores(name, (points, truth), keep)]
             yield [name, len(points), count(truth), *figures[name]]
         yield ["**Mean**", "", "", *np.nanmean(list(figures.values()), axis=0)]
@@ -108,7 +121,10 @@ def digits() -> None:
 
 def main() -> None:
     sections: dict[str, Callable[[], None]] = {
-        "sets": lambda: beside_peers(args.folder, args.keep),
+        "tables": lambda: real(args.folder, "tables"),
+        "embeddings": lambda: real(args.folder, "embeddings"),
+        "sets": lambda: beside_peers(args.folder, "data", args.keep),
+        "shapes": lambda: beside_peers(args.folder, "more_shapes", args.keep),
         "gallery": lambda: gallery.save(args.folder, args.gallery),
         "stability": lambda: robustness.stability(args.folder),
         "noise": lambda: noise(args.folder),

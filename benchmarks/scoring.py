@@ -44,11 +44,11 @@ def scores(source: Source, truth: Ints, **options: Any) -> Floats:
     return np.array([ari(truth, cluster(source, n_clusters=k, **options)) for k in (count(truth), None)])
 
 
-def public_sets(folder: Path, names: Sequence[str] = ()) -> dict[str, Table]:
-    """The named sets of the folder `data`, or all of them, as arrays."""
+def public_sets(folder: Path, names: Sequence[str] = (), kind: str = "data") -> dict[str, Table]:
+    """The named sets of one kind, or all of them, as arrays."""
     return {
         each.name: (np.column_stack(each.rows.columns).astype(np.float64), each.truth)
-        for each in known_sets(folder, ("data",))
+        for each in known_sets(folder, (kind,))
         if each.name in names or not names
     }
 

@@ -41,7 +41,8 @@ class Example:
         estimator.model_ = replace(model, clustering=replace(model.clustering, prototypes=each_alone))
         rows = np.random.default_rng(0).permutation(np.flatnonzero(source.truth >= 0))[:SCORED_ROWS]
         truth = np.unique(source.truth[rows], return_inverse=True)[1]
-        return cls(source, weight, model.digest.scaled, estimator.predict(source.rows.take(rows)), truth)
+        summaries = model.digest.scaled.along(model.digest.space.counted)
+        return cls(source, weight, summaries, estimator.predict(source.rows.take(rows)), truth)
 
     @property
     def classes(self) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks import stages
 from benchmarks.fitting import fit_choices, fit_decisions
-from benchmarks.generators import OVERLAPPING, SINGLE_CLUSTERS, SUITE, draw, one_skewed_cloud, tiny_cluster
+from benchmarks.generators import OVERLAPPING, SINGLE_CLUSTERS, SUITE, draw, tiny_cluster
 from benchmarks.scoring import as_table, print_table, scores
 from benchmarks.sets import CHAMELEON_SETS, FOLDER_HELP, KINDS, KnownSet, known_sets
 from benchmarks.stages import Example
@@ -22,8 +22,8 @@ from dbcluster.clustering.mixture import choice, peaks, segments
 from dbcluster.clustering.tuning import Tuning
 
 FOLDS = 5
-WEIGHTS = {"tables": 3, "embeddings": 3, "data": 2, "more_shapes": 2, "thinned": 0.4, "generated": 0.5}
-CHAMELEON_WEIGHT, SINGLE_WEIGHT = 8, 1.5
+WEIGHTS = {"tables": 3, "embeddings": 3, "data": 2, "more_shapes": 2, "thinned": 0.4, "generated": 1.2}
+CHAMELEON_WEIGHT = 8
 STEP = 1.4  # the factor by which the search moves a number
 
 
@@ -64,8 +64,7 @@ def examples(public: Sequence[KnownSet]) -> Iterator[Example]:
             if family is not tiny_cluster or seed < 3:
                 points, truth = draw(family, seed, most_rows=(3000, 50_000, 200_000)[seed % 3])
                 source = KnownSet("generated", family.__name__, as_table(points), truth)
-                single = family in SINGLE_CLUSTERS and family is not one_skewed_cloud
-                yield Example.of(source, SINGLE_WEIGHT if single else WEIGHTS["generated"])
+                yield Example.of(source, WEIGHTS["generated"])
 
 
 def fitted(training: Sequence[Example], tuning: Tuning, ablate: bool = False) -> Tuning:
@@ -154,11 +153,11 @@ def main() -> None:
     if args.task == "search":
         return search(public, args.numbers)
     training = list(examples(public))
-    if args.task == "validate":
-        return _report("Cross-validated", public, cross_validated(public, training))
     tuning = fitted(training, shipped.TUNING, ablate=args.task == "ablate")
     print(*(f"{name} = {getattr(tuning, name)}" for name, *_ in STAGES), sep="\n")
     _report("On the sets of the fit", public, evaluate(public, tuning))
+    if args.task == "validate":
+        _report("Cross-validated", public, cross_validated(public, training))
 
 
 if __name__ == "__main__":

@@ -15,10 +15,11 @@ WITH first_day AS (FROM trips WHERE day = DATE '2024-03-01')
 SELECT DATE '2024-03-01' AS through, * FROM birch_fit('first_day');
 
 -- Each night. One statement replaces the model and its date together, so a second run adds no row twice.
+-- With a decay of 0.99, a day's trips count half after ten weeks. Leave it out to keep all days alike.
 CREATE OR REPLACE TEMP TABLE trip_model AS
 WITH unseen AS (FROM trips WHERE day > (SELECT through FROM trip_model))
 SELECT * REPLACE (greatest(through, (SELECT max(day) FROM unseen)) AS through)
-FROM birch_update('trip_model', 'unseen');
+FROM birch_update('trip_model', 'unseen', decay := 0.99);
 
 SELECT day, cluster_id, count(*) AS trips, round(avg(x)) + 0 AS x
 FROM birch_predict('trips', 'trip_model')

@@ -50,7 +50,7 @@ def peaks_of(scene: Scene, labels: Ints) -> Peaks:
 def _with_count(scene: Scene, n_clusters: int) -> _Answer:
     if n_clusters == 1:
         return _Answer(np.zeros(len(scene.summaries), np.int64))
-    if not scene.is_flat and _are_shapes(scene, shapes := scene.labels(scene.strongest(n_clusters))):
+    if _are_shapes(scene, shapes := scene.labels(scene.strongest(n_clusters))):
         return _Answer(shapes)
     return _chosen(scene, candidates_for(scene, n_clusters))
 
@@ -72,7 +72,7 @@ def _by_density(scene: Scene) -> _Answer:
     """The graph's clusters, each split further where it is made of overlapping peaks."""
     undone = scene.evident
     peaks = peaks_of(scene, scene.labels(undone, settled=False))
-    labels = peaks.labels(scene.tuning.peak)
+    labels = peaks.labels(scene.tuning.peak, scene.request.known)
     if labels.max() == undone[len(scene.evidence) :].sum():
         return _Answer(labels)  # no two clusters touch
     settle(scene.around, labels)
@@ -100,17 +100,17 @@ def _by_compactness(scene: Scene) -> _Answer:
 
 
 def _are_shapes(scene: Scene, labels: Ints) -> bool:
-    """Whether the graph parts large clusters cleanly, and they are curves or wind around each other."""
+    """Whether the graph parts large clusters cleanly, and they are flat, curves, or wind around each other."""
     weight, tuning = scene.compact.weight, scene.tuning
     cut = Cut.of(scene.around, weight, labels)
     if cut.ratio > tuning.negligible * cut.by_chance:
         return False
     variance = np.linalg.eigvalsh(Moments.of(scene.narrow, labels).scatter.sum(axis=0))[::-1]
-    if variance[0] > tuning.gap * variance[2:].sum():
+    if scene.is_flat or variance[0] > tuning.gap * variance[2:].sum():
         return True
     # What fills many dimensions is clumps and no shape, and the graph may have seen only some of them.
     by_means = Cut.of(scene.around, weight, iterate(scene.compact, labels, LLOYD_STEPS))
-    return bool(variance[:FLAT].sum() > variance.sum() / 2 and by_means.ratio > tuning.gap * cut.ratio)
+    return bool(variance[:FLAT].sum() > 2 * variance[FLAT:].sum() and by_means.ratio > tuning.gap * cut.ratio)
 
 
 def _with_islands(labels: Ints, island: Ints) -> Ints:

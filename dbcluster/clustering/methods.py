@@ -14,13 +14,15 @@ from dbcluster.options import GRAPH_METHODS, Options
 from dbcluster.summaries import Summaries, as_counts
 
 
-def cluster(summaries: Summaries, scale: Floats, options: Options) -> Clustering:
+def cluster(summaries: Summaries, scale: Floats, options: Options, known: int | None = None) -> Clustering:
     """Cluster the summaries once each dimension is divided by its scale. The largest cluster is 0."""
     if not len(summaries):
         nothing = np.zeros(0, np.int64)
         return Clustering(nothing, level_hierarchy(nothing), Prototypes.unbounded(summaries.mean, nothing))
-    by = _by_distance if options.max_distance else _by_method
-    prototypes, hierarchy = by(summaries, scale, options)
+    if options.max_distance:
+        prototypes, hierarchy = _by_distance(summaries, scale, options), None
+    else:
+        prototypes, hierarchy = _by_method(summaries, scale, options, known)
     labels = labels_of(prototypes, summaries.mean, scale)
     mass = np.bincount(labels + 1, summaries.weight, prototypes.label.max() + 2)[1:]
     rank = np.append(np.argsort(np.argsort(-mass, kind="stable")), NOISE)
@@ -35,10 +37,12 @@ def assembled(labels: Ints, hierarchy: Hierarchy | None, prototypes: Prototypes)
     )
 
 
-def _by_method(summaries: Summaries, scale: Floats, options: Options) -> tuple[Prototypes, Hierarchy | None]:
+def _by_method(
+    summaries: Summaries, scale: Floats, options: Options, known: int | None
+) -> tuple[Prototypes, Hierarchy]:
     counted = as_counts(summaries.scaled(scale))
     n_clusters = options.n_clusters and min(options.n_clusters, len(summaries))
-    request = Request(n_clusters, options.n_neighbors, options.metric == "cosine", tuning.TUNING)
+    request = Request(n_clusters, options.n_neighbors, options.metric == "cosine", tuning.TUNING, known)
     found = Partition(np.zeros(1, np.int64), level_hierarchy(np.zeros(1, np.int64)))
     if len(summaries) > 1:
         found = _method(options.method)(counted, request)
@@ -58,15 +62,13 @@ def _by_method(summaries: Summaries, scale: Floats, options: Options) -> tuple[P
     return bounded(outline, summaries, scale), found.hierarchy
 
 
-def _by_distance(
-    summaries: Summaries, scale: Floats, options: Options
-) -> tuple[Prototypes, Hierarchy | None]:
+def _by_distance(summaries: Summaries, scale: Floats, options: Options) -> Prototypes:
     from dbcluster.clustering.dbscan import cores
 
     core = cores(summaries.scaled(scale), options.radius, options.min_cluster_size or 0)
     if not len(core.summary):
-        return Prototypes.unbounded(summaries.mean[:1], np.full(1, NOISE)), None
-    return Prototypes(summaries.mean[core.summary], core.label, core.reach), None
+        return Prototypes.unbounded(summaries.mean[:1], np.full(1, NOISE))
+    return Prototypes(summaries.mean[core.summary], core.label, core.reach)
 
 
 def _method(name: str) -> Method:

@@ -18,6 +18,7 @@ class Request:
     n_neighbors: int | None = None
     directions: bool = False  # whether the rows are unit vectors
     tuning: Tuning = TUNING
+    known: int | None = None  # in an update, the number of clusters so far
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dbcluster.arrays import Bools, Floats
-from dbcluster.clustering.tuning import Tuning
+from dbcluster.clustering.tuning import SIGMAS, Tuning
 from dbcluster.spatial.neighbors import nearest_neighbors
 from dbcluster.summaries import Summaries
 
@@ -11,7 +11,7 @@ PROBES = 32
 CELL_VARIANCE = 1 / 12  # of rows spread evenly over a step of 1
 
 
-def dequantized(summaries: Summaries, rows: Floats, tuning: Tuning) -> Summaries:
+def dequantized(summaries: Summaries, tuning: Tuning) -> Summaries:
     """Each rounded value spread over the cell that it stands for.
 
     Repeated rows get the cell's variance. Where the step is wider than the summaries are spaced, their means
@@ -19,7 +19,7 @@ def dequantized(summaries: Summaries, rows: Floats, tuning: Tuning) -> Summaries
     """
     mean, ssd, spacing, nearby = summaries.mean.copy(), summaries.ssd.copy(), 0.0, None
     for column in range(summaries.dimensions):
-        if (cells := _cells(summaries, rows, column, tuning)) is None:
+        if (cells := _cells(summaries, column, tuning)) is None:
             continue
         below, above, in_lines = cells
         ssd[:, column] += np.maximum(summaries.weight - 1, 0) * ((below + above) / 2) ** 2 * CELL_VARIANCE
@@ -42,7 +42,8 @@ def dequantized(summaries: Summaries, rows: Floats, tuning: Tuning) -> Summaries
 def as_draws(summaries: Summaries, tuning: Tuning) -> Summaries:
     """With weights that count independent draws, so that a repeated point is not taken for a dense cluster.
 
-    Where near points have like weights, as the cells of an aggregated table do, the weights are a density.
+    Where points are evenly spaced and near ones have like weights, as in an aggregated table, the weights
+    are a density.
     """
     weight = summaries.weight
     if np.count_nonzero(weight.round() > 1) < tuning.many_points:
@@ -52,16 +53,16 @@ def as_draws(summaries: Summaries, tuning: Tuning) -> Summaries:
     if np.count_nonzero(repeated) < tuning.many_points or round(weight[lone].mean()) < 2:
         return summaries
     logs = np.log(weight[repeated])
-    beside = logs[nearest_neighbors(summaries.mean[repeated], 1)[1][:, 0]]
-    if np.ptp(logs) and np.mean((logs - beside) ** 2) < 2 * (1 - tuning.like_weights) * logs.var():
+    distance, nearest = nearest_neighbors(summaries.mean[repeated], 1)
+    low, high = np.quantile(distance, [0.25, 0.75])
+    alike = np.mean((logs - logs[nearest[:, 0]]) ** 2) < 2 * (1 - tuning.like_weights) * logs.var()
+    if alike and np.ptp(logs) and high < 1.5 * low:  # a grid's diagonal is 1.41 steps
         return summaries
     draws = np.where(lone, 1.0, np.maximum(weight / weight[repeated].mean(), 2.0))
     return Summaries(draws, summaries.mean, summaries.ssd * (draws / weight)[:, None])
 
 
-def _cells(
-    summaries: Summaries, rows: Floats, column: int, tuning: Tuning
-) -> tuple[Floats, Floats, Bools] | None:
+def _cells(summaries: Summaries, column: int, tuning: Tuning) -> tuple[Floats, Floats, Bools] | None:
     """Each summary's steps to the values below and above it, and whether many share its point on a scale.
 
     None unless the column is rounded: its values are evenly spaced, or many summaries share one.
@@ -71,6 +72,9 @@ def _cells(
     if len(values) < 2 or tuning.least_group * exact.sum() < len(own):
         return None
     gaps, is_scale = np.diff(values), len(values) >= tuning.least_group
+    if is_scale and len(values) <= 2 * tuning.least_group and summaries.dimensions > 1:
+        # A few levels that lie further apart than the rows of each spread are groups, not steps of a scale.
+        is_scale = not 0 < SIGMAS * np.delete(summaries.mean.std(axis=0), column).max() < gaps.min()
     shared = sharing >= tuning.least_group - 1
     even = is_scale and 2 * np.count_nonzero(gaps <= gaps.min() * (1 + 1e-6)) > len(gaps)
     if not (even or shared.any()):
@@ -81,11 +85,7 @@ def _cells(
     place = np.searchsorted(values, own).clip(max=len(values) - 1)
     rounded = exact & (shared[place] | even)
     below, above = np.r_[gaps[0], gaps][place] * rounded, np.r_[gaps, gaps[-1]][place] * rounded
-    if even or not is_scale:
-        return below, above, rounded & shared[place] & is_scale
-    # Ratios of small counts crowd together here and there, and are no finer for that.
-    usual = exact * np.sqrt(np.average(np.maximum(below, above) ** 2, weights=rows))
-    return np.maximum(below, usual), np.maximum(above, usual), exact
+    return below, above, rounded & shared[place] & is_scale
 
 
 def _spacing(points: Floats) -> float:

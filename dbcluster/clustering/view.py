@@ -18,7 +18,7 @@ def graph_view(summaries: Summaries, request: Request) -> Summaries:
         summaries = directions(summaries)
     if summaries.dimensions > MOST_AXES:
         return Summaries.of_rows(principal(summaries, MOST_AXES).mean)
-    return dequantized(as_draws(summaries, request.tuning), summaries.weight, request.tuning)
+    return dequantized(as_draws(summaries, request.tuning), request.tuning)
 
 
 def directions(summaries: Summaries) -> Summaries:

@@ -66,7 +66,8 @@ def landmarks(model: Model) -> Landmarks:
     usual = np.sqrt(squared + spread + core[home])
     typical = quantiles(usual, labels, weight, 0.5)
     # Where most rows of a cluster are equal, the finest spacing of the data has to serve.
-    typical[typical == 0] = usual.min(where=usual > 0, initial=frame.unit)
+    rounding = 1e-9 * frame.unit
+    typical[typical <= rounding] = usual.min(where=usual > rounding, initial=frame.unit)
     return Landmarks(mean * scale, cluster, np.sqrt(core), typical[cluster])
 
 

@@ -22,9 +22,7 @@ MOSTLY_NEW = 1 / 3  # with this share of new rows, the fresh clusters know far m
 CELLS = 64  # besides one for each cluster: the resolution at which new rows are compared with old ones
 SURPRISE = 0.025  # the share of some clusters' rows that must be unforeseen for them to be redrawn
 EXCHANGE = 0.1  # an old and a fresh cluster are related if they share this much of the smaller
-STALE = (
-    1.25  # clusters that drift too slowly to surprise are redrawn once that lowers their SSE by this factor
-)
+STALE = 1.25  # k-means clusters that drift too slowly to surprise are redrawn once that cuts their SSE so
 
 
 def continued(old: Model, new: Model, steady: bool = True) -> Model:
@@ -49,7 +47,10 @@ def _steadied(old: Model, new: Model) -> Model:
     is_new = np.bincount(fresh + 1, surprise) > np.bincount(fresh + 1, summaries.weight) / 2
     redrawn = is_new[fresh + 1] & (fresh != NOISE)
     rest = np.flatnonzero(~redrawn)
-    redrawn[rest] = _outdated(new.digest.scaled[rest], kept[rest] + 1, fresh[rest] + 1, surprise[rest])
+    by_sse = options.method == "kmeans"
+    redrawn[rest] = _outdated(
+        new.digest.scaled[rest], kept[rest] + 1, fresh[rest] + 1, surprise[rest], by_sse
+    )
     if not redrawn.any():
         prototypes = before[np.isin(before.label, kept)]
     elif redrawn.all() or options.noise or options.min_cluster_size:
@@ -89,7 +90,7 @@ def _surprise(new: Model, kept: Ints, share: float) -> Floats:
     return np.asarray((excess / weight)[cell] * summaries.weight)
 
 
-def _outdated(summaries: Summaries, kept: Ints, fresh: Ints, surprise: Floats) -> Bools:
+def _outdated(summaries: Summaries, kept: Ints, fresh: Ints, surprise: Floats, by_sse: bool) -> Bools:
     """Old and fresh clusters that exchange rows make a family, which is redrawn as a whole or not at all."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
@@ -113,7 +114,7 @@ def _outdated(summaries: Summaries, kept: Ints, fresh: Ints, surprise: Floats) -
     # Cutting a long cluster into m pieces can lower its SSE m² times, though nothing has changed.
     allowed = STALE * np.maximum(total(young) / total(old).clip(1), 1) ** 2
     stale = total(old, summaries.pooled(kept).sse) > allowed * total(young, summaries.pooled(fresh).sse)
-    redrawn = surprising | (stale & (total(young) >= total(old)))
+    redrawn = surprising | (stale & by_sse & (total(young) >= total(old)))
     return np.asarray(redrawn[family[fresh + olds]] & redrawn[family[kept]])
 
 

@@ -130,7 +130,7 @@ class Fit(Scan):
         if old := self._earlier.get(key):
             if key not in self._digests:
                 return old
-            new = cluster_digest(self._digests[key][0], old.model.options)
+            new = cluster_digest(self._digests[key][0], old.model.options, old.model.n_clusters)
             return replace(old, model=continued(old.model, new))
         tags, weight = self.tags[key], self.selection.weight
         if self._earlier:

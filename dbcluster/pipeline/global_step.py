@@ -16,13 +16,13 @@ NEARLY_ALL = 0.9
 COARSE = 1000  # a smaller budget asks for a coarse view
 
 
-def cluster_digest(digest: Digest, options: Options) -> Model:
-    """Run the global step."""
+def cluster_digest(digest: Digest, options: Options, known: int | None = None) -> Model:
+    """Run the global step. In an update, `known` is the number of clusters so far."""
     if options.max_distance and digest.threshold > options.radius:
         raise ClusterError(
             "The model's summaries are wider than ", Option("max_distance"), ". Fit the rows with it instead."
         )
-    clustering = _clustered(digest, options)
+    clustering = _clustered(digest, options, known)
     model = Model(
         options,
         digest,
@@ -34,12 +34,12 @@ def cluster_digest(digest: Digest, options: Options) -> Model:
     return replace(model, notes=(*model.notes, found)) if (found := verdict(model)) else model
 
 
-def _clustered(digest: Digest, options: Options) -> Clustering:
+def _clustered(digest: Digest, options: Options, known: int | None) -> Clustering:
     """Without muted dimensions, which a mixture would see at any scale. All prototypes get their mean."""
     summaries, scale, counted = digest.summaries, digest.space.scale, digest.space.counted
     if not (0 < len(counted) < len(scale) and len(summaries)):
-        return cluster(summaries, scale, options)
-    found = cluster(summaries.along(counted), scale[counted], options)
+        return cluster(summaries, scale, options, known)
+    found = cluster(summaries.along(counted), scale[counted], options, known)
     point = summaries.total().mean.repeat(len(found.prototypes), axis=0)
     point[:, counted] = found.prototypes.point
     return replace(found, prototypes=replace(found.prototypes, point=point))

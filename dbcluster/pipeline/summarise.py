@@ -23,10 +23,8 @@ from dbcluster.options import MAX_CELLS, MAX_SUMMARIES, Options, folded
 from dbcluster.parallel import slices
 from dbcluster.summaries import Summaries, systematic_sample
 
-ORDERED_ROWS, ORDERED_NUMBERS = (
-    250_000,
-    8_000_000,
-)  # the first rows are sorted, so their order does not matter
+# So many of the first rows are sorted, so that their order does not matter.
+ORDERED_ROWS, ORDERED_NUMBERS = 250_000, 8_000_000
 FADED = 0.01  # of a row: a summary with less weight is dropped
 ARRIVALS = 4096  # the most new rows that an update keeps as a sample
 FINENESS = 3  # with max_distance, summaries are this many times narrower than that

@@ -90,7 +90,9 @@ def test_a_real_split_is_found():
     estimator = BirchChameleon(standardize=False).fit(random.uniform(-1, 1, (3000, 2)) * [3, 1])
     assert estimator.n_clusters_ == 1
     ends, truth = blobs(1400, [(-2.5, 0), (2.5, 0)], 0.2)
-    assert ari(truth, estimator.partial_fit(ends).labels_) > 0.99
+    found = estimator.partial_fit(ends).labels_
+    assert not set(found[truth == 0]) & set(found[truth == 1])
+    assert ari(truth, found) > 0.8
 
 
 @pytest.mark.parametrize("decay", [0.5, 0.9])

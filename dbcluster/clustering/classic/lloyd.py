@@ -36,7 +36,8 @@ def kmeans(summaries: Summaries, request: Request) -> Partition:
     start = ward(summaries.pooled(piece), request).labels[piece]
     # A restart may spend a cluster on an outlier, which Ward's count leaves out.
     labels = (best_of_starts if request.n_clusters else iterate)(summaries, start, MAX_ITERATIONS)
-    return Partition(labels, _hierarchy(summaries, labels, piece))
+    # The centres are the clusters, so no border needs further prototypes.
+    return Partition(labels, _hierarchy(summaries, labels, piece), np.ones(len(labels), bool))
 
 
 def best_of_starts(summaries: Summaries, labels: Ints, steps: int) -> Ints:

@@ -43,7 +43,7 @@ def beats_one_cloud(summaries: Summaries, labels: Ints) -> bool:
     shared = _log_volume(moments.scatter.sum(axis=0) / moments.weight.sum() + ridge)
     own = share @ _log_volume(covariances(moments, 0.0) + ridge)
     # Each mean is estimated from its own cluster's share of the summaries.
-    price = labels.max() * dimensions * np.log(count / len(share)) / 2 / count
+    price = labels.max() * dimensions * (1 + np.log(count / len(share))) / 2 / count
     return bool(gain > min(shared + price, own + price * (dimensions + 3) / 2))
 
 

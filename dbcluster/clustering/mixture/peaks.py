@@ -15,7 +15,7 @@ from dbcluster.clustering.chameleon.parts import DENSITY_BY_WEIGHT, WEIGHT, summ
 from dbcluster.clustering.classic.closest_pair import ward_joins
 from dbcluster.clustering.dendrogram import dense, from_joins, node_totals
 from dbcluster.clustering.mixture.gaussians import Mixture, Moments, fit_mixture
-from dbcluster.clustering.tuning import Tuning
+from dbcluster.clustering.tuning import SIGMAS, Tuning
 from dbcluster.jit import lean_kernel
 from dbcluster.summaries import Summaries
 
@@ -34,13 +34,20 @@ class Peaks(NamedTuple):
     component: Ints  # of each summary
     joins: Ints  # (joins, 2): touching components, which span each of the graph's clusters
     terms: Floats  # (joins, TERMS)
+    sure: Bools  # the valley is too deep for chance, however often it is looked for
 
     @property
     def dips(self) -> Bools:
         return self.terms[:, TERMS.index("valley")] > 0
 
-    def labels(self, weights: tuple[float, ...]) -> Ints:
-        apart = self.dips & (self.terms @ weights > 0)
+    def labels(self, weights: tuple[float, ...], known: int | None = None) -> Ints:
+        """Beyond `known` clusters it takes a sure valley, or one of many updates would split by chance."""
+        score = self.terms @ weights
+        apart = self.dips & (score > 0)
+        if known is not None:
+            doubtful = np.flatnonzero(apart & ~self.sure)
+            excess = self.component.max() + 1 - np.count_nonzero(~apart) - known
+            apart[doubtful[np.argsort(score[doubtful])[: max(excess, 0)]]] = False
         return components(self.joins, apart, int(self.component.max()) + 1)[self.component]
 
 
@@ -50,14 +57,14 @@ def find_peaks(
     """Each part lies within one of the clusters that `labels` gives."""
     component = _likeliest_cut(summaries, part, labels, around.sample_size, tuning)
     if component.max() == labels.max():
-        return Peaks(labels, np.empty((0, 2), np.int64), np.empty((0, len(TERMS))))
+        return Peaks(labels, np.empty((0, 2), np.int64), np.empty((0, len(TERMS))), np.empty(0, bool))
     family = np.empty(component.max() + 1, np.int64)
     family[component] = labels
     mixture = fit_mixture(summaries, component, 0.0, family)
     kept, component = np.unique(mixture.labels, return_inverse=True)
     mixture = Mixture(component, mixture.mahalanobis, mixture.mean[kept], mixture.covariance[kept])
     joins = _spanning_joins(around, component, family[kept])
-    return Peaks(component, joins, _terms(summaries, around, mixture, family[kept], joins))
+    return Peaks(component, joins, *_terms(summaries, around, mixture, family[kept], joins))
 
 
 def _likeliest_cut(
@@ -115,7 +122,7 @@ def _spanning_joins(around: Neighborhoods, component: Ints, family: Ints) -> Int
 
 def _terms(
     summaries: Summaries, around: Neighborhoods, mixture: Mixture, family: Ints, joins: Ints
-) -> Floats:
+) -> tuple[Floats, Bools]:
     """One border has few rows, so it is judged half by itself and half by all borders of its cluster."""
     component, mass, owner = mixture.labels, around.mass, family[joins[:, 0]]
     rows = np.bincount(component, mass)
@@ -138,7 +145,7 @@ def _terms(
     widest = np.log(np.linalg.eigvalsh(mixture.covariance)[:, -2:].clip(1e-300))
     roundness = (widest[:, 0] - widest[:, -1]) / 2
     thinness = mean_by(component, mass, around.thinness.clip(max=1))
-    return np.column_stack(
+    terms = np.column_stack(
         [
             valley / 2,
             *(mean_by(family, rows, each)[owner] for each in (peakedness, roundness, thinness)),
@@ -146,11 +153,12 @@ def _terms(
             np.ones(len(joins)),
         ]
     )
+    return terms, _dip(ends, middle, SIGMAS) > 0
 
 
-def _dip(ends: Floats, middle: Floats) -> Floats:
-    """The log of the ratio of two counts, less its standard error. A deeper dip says little more."""
-    return np.tanh(np.log((ends + 1) / (middle + 1)) - np.sqrt(1 / (ends + 1) + 1 / (middle + 1)))
+def _dip(ends: Floats, middle: Floats, errors: float = 1) -> Floats:
+    """The log of the ratio of two counts, less so many standard errors. A deeper dip says little more."""
+    return np.tanh(np.log((ends + 1) / (middle + 1)) - errors * np.sqrt(1 / (ends + 1) + 1 / (middle + 1)))
 
 
 @lean_kernel
