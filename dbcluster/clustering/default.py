@@ -100,7 +100,7 @@ def _by_compactness(scene: Scene) -> _Answer:
 
 
 def _are_shapes(scene: Scene, labels: Ints) -> bool:
-    """Whether the graph parts large clusters cleanly, and they are flat, curves, or wind around each other."""
+    """Whether the graph parts large clusters cleanly, and they are flat or wind around each other."""
     weight, tuning = scene.compact.weight, scene.tuning
     cut = Cut.of(scene.around, weight, labels)
     if cut.ratio > tuning.negligible * cut.by_chance:

@@ -31,19 +31,19 @@ class Tuning(NamedTuple):
     # Weights of the terms that the named module lists. The first is 1, and sets the unit.
     split: tuple[float, ...] = (
         1.0,
-        3.32,
-        3.28,
-        33.66,
-        -13.07,
-        2.96,
-        -16.93,
-        -0.22,
-        2.86,
+        3.05,
+        3.35,
+        23.28,
+        -15.47,
+        2.15,
+        -18.97,
+        -0.35,
+        5.46,
     )  # chameleon/evidence.py
-    peak: tuple[float, ...] = (1.0, 4.13, 0.49, -0.68, 0.61, -0.05)  # mixture/peaks.py
-    rank: tuple[float, ...] = (1.0, 0.7, 1.0)  # chameleon/cut.py
-    choice: tuple[float, ...] = (1.0, 0.37, 0.06, -0.05)  # mixture/choice.py
-    ladder: tuple[float, ...] = (1.0, 1.46, 0.13)  # mixture/segments.py
+    peak: tuple[float, ...] = (1.0, 3.91, 0.5, -0.66, 0.59, -0.04)  # mixture/peaks.py
+    rank: tuple[float, ...] = (1.0, 0.3, 0.45)  # chameleon/cut.py
+    choice: tuple[float, ...] = (1.0, 0.45, 0.06, -0.04)  # mixture/choice.py
+    ladder: tuple[float, ...] = (1.0, 1.57, 0.21)  # mixture/segments.py
 
 
 TUNING = Tuning()

@@ -140,7 +140,7 @@ def _terms(
     lines = mixture.mean[joins[:, 0]], gap, precision
     _count_along(summaries.mean, reach, draws, *lines, np.empty(summaries.dimensions), counts)
     ends, middle = counts[:, ::2].min(axis=1), counts[:, 1]
-    valley = _dip(ends, middle) + _dip(np.bincount(owner, ends), np.bincount(owner, middle))[owner]
+    valley = np.add(_dip(ends, middle), _dip(np.bincount(owner, ends), np.bincount(owner, middle))[owner])
     peakedness = core - mean_by(component, mass, around.log_density)
     widest = np.log(np.linalg.eigvalsh(mixture.covariance)[:, -2:].clip(1e-300))
     roundness = (widest[:, 0] - widest[:, -1]) / 2
@@ -156,7 +156,7 @@ def _terms(
     return terms, _dip(ends, middle, SIGMAS) > 0
 
 
-def _dip(ends: Floats, middle: Floats, errors: float = 1) -> Floats:
+def _dip(ends: np.ndarray, middle: np.ndarray, errors: float = 1) -> Floats:
     """The log of the ratio of two counts, less so many standard errors. A deeper dip says little more."""
     return np.tanh(np.log((ends + 1) / (middle + 1)) - errors * np.sqrt(1 / (ends + 1) + 1 / (middle + 1)))
 
