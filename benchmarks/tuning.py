@@ -65,6 +65,12 @@ def examples(public: Sequence[KnownSet]) -> Iterator[Example]:
                 points, truth = draw(family, seed, most_rows=(3000, 50_000, 200_000)[seed % 3])
                 source = KnownSet("generated", family.__name__, as_table(points), truth)
                 yield Example.of(source, WEIGHTS["generated"])
+    # Chance dents are deepest in the smallest tables, and most numerous where the budget is just full.
+    for family, rows, seed in product(SINGLE_CLUSTERS, (100, 12_000), range(100, 125)):
+        points, truth = family(np.random.default_rng(seed), rows)
+        yield Example.of(
+            KnownSet("generated", family.__name__, as_table(points), truth), WEIGHTS["generated"]
+        )
 
 
 def fitted(training: Sequence[Example], tuning: Tuning, ablate: bool = False) -> Tuning:

@@ -6,7 +6,8 @@ from dbcluster.arrays import Floats, Ints
 from dbcluster.jit import lean_kernel, read_only
 
 PROBES = 15
-LEAST_ROWS = 8  # of a group. Evenly spaced rows have plateaus too, at up to 7 on a lattice.
+LEAST_ROWS = 3  # of a group
+LATTICE_ROWS = 7  # evenly spaced rows have plateaus of up to this many, but none longer than two octaves
 BINS_AN_OCTAVE = 4  # of the squared distance
 MOST_WORK = 2**23  # coordinates compared
 PLATEAU = 1.1  # on a line, the rows within a radius grow 1.41 times over an octave, and elsewhere more
@@ -24,8 +25,9 @@ def count_groups(rows: Floats, scale: Floats) -> int:
     if np.median(within[:, 0]) > 1:  # repeated rows are the points of a lattice, or count once
         return 1
     within = within.cumsum(axis=1)
-    level = within[:, :-BINS_AN_OCTAVE]
-    flat = (within[:, BINS_AN_OCTAVE:] < PLATEAU * level) & (level >= LEAST_ROWS)
+    level, further = within[:, : -2 * BINS_AN_OCTAVE], within[:, 2 * BINS_AN_OCTAVE :]
+    beyond = np.where(level > LATTICE_ROWS, within[:, BINS_AN_OCTAVE:-BINS_AN_OCTAVE], further)
+    flat = (beyond < PLATEAU * level) & (level >= LEAST_ROWS)
     # Chance leaves a plateau around the odd row, so most probes must have one at the same radius.
     shared = np.flatnonzero(flat.mean(axis=0) > 2 / 3)
     return round(len(rows) / float(np.median(level[:, shared[0]]))) if len(shared) else 1

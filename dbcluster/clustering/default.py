@@ -50,7 +50,9 @@ def peaks_of(scene: Scene, labels: Ints) -> Peaks:
 def _with_count(scene: Scene, n_clusters: int) -> _Answer:
     if n_clusters == 1:
         return _Answer(np.zeros(len(scene.summaries), np.int64))
-    if _are_shapes(scene, shapes := scene.labels(scene.strongest(n_clusters))):
+    shapes = scene.labels(scene.strongest(n_clusters))
+    # In few dimensions any border cuts few edges, so the graph must have found that many by itself.
+    if not (scene.is_flat and scene.evident.sum() < n_clusters - 1) and _are_shapes(scene, shapes):
         return _Answer(shapes)
     return _chosen(scene, candidates_for(scene, n_clusters))
 

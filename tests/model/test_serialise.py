@@ -141,6 +141,19 @@ def test_a_stored_model_of_format_1(con):
     assert column(con, f"SELECT n_clusters FROM birch_recluster({model}, n_clusters := 2)").tolist() == [2, 2]
 
 
+def test_a_stored_model_of_format_2(con):
+    """Never write this file anew either. It has groups, a log scale, a category and noise.
+
+    The rows hold the label of their nearest prototype, found by brute force when the model was stored.
+    """
+    model, rows = f"'{DATA}/format_2_model.parquet'", f"'{DATA}/format_2_rows.parquet'"
+    found = records(con, f"SELECT cluster_id, expected FROM birch_predict({rows}, {model})")
+    assert [row["cluster_id"] for row in found] == [row["expected"] for row in found]
+    assert {row["expected"] for row in found} == {-1, 0, 1, 2}
+    assert value(con, f"SELECT sum(n_rows) FROM birch_update({model}, {rows})") == 600 + len(found)
+    assert column(con, f"SELECT n_clusters FROM birch_recluster({model}, n_clusters := 2)").tolist() == [2, 2]
+
+
 def test_a_model_of_format_1_is_rewritten_with_its_labels_and_mixes_with_new_ones(con):
     model, rows = f"'{DATA}/format_1_model.parquet'", f"'{DATA}/format_1_rows.parquet'"
     con.execute(f"CREATE TABLE old AS SELECT 'mine' AS notes, * FROM {model}")

@@ -110,6 +110,11 @@ def test_more_groups_than_summaries_are_not_passed_off_as_one_cluster(con, rows,
     refused(con, "FROM birch_cluster('t')", "Raise max_summaries")
 
 
+def test_an_evenly_spaced_line_is_not_taken_for_many_groups(con):
+    con.execute("CREATE TABLE t AS SELECT i % 7 AS day, i::DOUBLE AS t FROM range(10_000) r(i)")
+    assert value(con, "SELECT n_clusters FROM birch_fit('t', features := ['day', 't'])") < 100
+
+
 def test_a_raised_budget_finds_ten_thousand_groups(con):
     points, truth = blobs(150_000, GRID, 0.3)
     create(con, "t", points)

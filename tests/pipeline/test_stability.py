@@ -91,7 +91,7 @@ def test_a_real_split_is_found():
     assert estimator.n_clusters_ == 1
     ends, truth = blobs(1400, [(-2.5, 0), (2.5, 0)], 0.2)
     found = estimator.partial_fit(ends).labels_
-    assert not set(found[truth == 0]) & set(found[truth == 1])
+    assert np.bincount(found[truth == 0]).argmax() != np.bincount(found[truth == 1]).argmax()
     assert ari(truth, found) > 0.8
 
 

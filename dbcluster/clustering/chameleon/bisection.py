@@ -6,7 +6,7 @@ from dbcluster.arrays import Floats, Ints
 from dbcluster.clustering.chameleon.graph import Graph, Neighborhoods
 from dbcluster.clustering.chameleon.partition import contracted, partition, refine
 
-COARSEST = 64  # vertices; few enough for a dense eigenvector
+COARSEST = 96  # vertices; few enough for a dense eigenvector
 LEAST_HALF = 0.25  # of the rows, as in Karypis, Han and Kumar
 
 
