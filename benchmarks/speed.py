@@ -151,7 +151,7 @@ def functions(choice: Choice) -> Lines:
         "the same, with `features`": clustered("wide", features=columns),
         "with 5% of the values NULL, and `missing := 'use'`": clustered("gaps", missing="use"),
         "`birch_predict`": "birch_predict('points', 'model')",
-        "with 20 unused text columns ": "birch_predict('wide', 'model')",
+        "on the table with 20 text columns": "birch_predict('wide', 'model')",
         "`birch_update`": "birch_update('model', 'points')",
         "with `decay := 0.5`": "birch_update('model', 'points', decay := 0.5)",
         "`cluster_validity`": "cluster_validity('labelled')",
@@ -169,7 +169,7 @@ def _rows(con: Any, query: str) -> Any:
 
 
 def distance(choice: Choice) -> Lines:
-    """`max_distance` against DBSCAN with that radius: seconds (ARI)"""
+    """`max_distance` against DBSCAN with that radius, in seconds"""
     from sklearn.cluster import DBSCAN
     from sklearn.metrics import adjusted_rand_score
 

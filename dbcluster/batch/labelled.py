@@ -27,6 +27,8 @@ from dbcluster.parallel import Job, thread_count, thread_limit
 from dbcluster.pipeline.label import TableLabeller
 
 Save = Callable[[str], str | None]  # writes a query's rows, as Destination.write does
+Judge = Callable[[pa.StructArray], None]
+Label = Callable[[Sequence[pa.Array]], pa.Array]
 
 _EXACT_IN_ARROW = re.compile(
     r"U?(TINYINT|SMALLINT|INTEGER|BIGINT)|FLOAT|DOUBLE|DECIMAL|BOOLEAN|VARCHAR|BLOB|UUID|JSON|ENUM|STRUCT|MAP"
@@ -56,15 +58,30 @@ class Labelling:
     ) -> None:
         self._reader, self._rows, self._plan, self._checksum = reader, rows, plan, checksum
         self._features = replace(plan.fitted, weight=None).columns
+        self._judged = [column for column in plan.selection.columns if column != LABEL]
         self._stored = stored
 
     @cached_property
     def _labeller(self) -> TableLabeller:
         return TableLabeller(self._stored, self._features)
 
-    def write(self, writer: Session, save: Save, advance: Advance = int) -> str | None:
-        """Have `save` run a query for the kept columns and the label on the writer. Returns its answer."""
-        return (self._joined if writer is self._reader else self._streamed)(writer, save, advance)
+    def write(
+        self, writer: Session, save: Save, advance: Advance = int, judge: Judge | None = None
+    ) -> str | None:
+        """Have `save` run a query for the kept columns and the label on the writer. Returns its answer.
+
+        On the way, `judge` gets the chunks that `judged` would give, which spares the metrics a scan.
+        """
+
+        def label(arrays: Sequence[pa.Array]) -> pa.Array:
+            labelled = self._labelled(read, arrays)
+            if judge:
+                judge(_struct([labelled[each] for each in self._plan.selection.columns]))
+            advance(len(labelled[LABEL]))
+            return labelled[LABEL]
+
+        read = self._judged if judge else self._features
+        return (self._joined if writer is self._reader else self._streamed)(writer, save, read, label)
 
     def judged(self, writer: Session, written: str | None) -> Chunks:
         """What the metrics need: from the written rows if those hold it, or else labelled anew."""
@@ -72,32 +89,32 @@ class Labelling:
         if written and self._plan.keeps_enough:
             yield from chunks(writer, written, columns)
             return
-        read = [column for column in columns if column != LABEL]
-        with closing(chunks(self._reader, self._rows, read, self._checksum)) as source:
+        with closing(chunks(self._reader, self._rows, self._judged, self._checksum)) as source:
             for chunk in source:
-                arrays = dict(zip(read, chunk.flatten(), strict=True))
-                arrays[LABEL] = self._labeller.labels(_struct([arrays[each] for each in self._features]))
-                yield _struct([arrays[each] for each in columns])
+                labelled = self._labelled(self._judged, chunk.flatten())
+                yield _struct([labelled[each] for each in columns])
 
-    def _streamed(self, writer: Session, save: Save, advance: Advance) -> str | None:
+    def _labelled(self, columns: Sequence[Column], arrays: Sequence[pa.Array]) -> dict[Column, pa.Array]:
+        given = dict(zip(columns, arrays, strict=True))
+        return given | {LABEL: self._labeller.labels(_struct([given[each] for each in self._features]))}
+
+    def _streamed(self, writer: Session, save: Save, read: Sequence[Column], label: Label) -> str | None:
         kept, threads = list(self._plan.kept.values()), thread_count()
         sent = [identifier(each.name) + ("::VARCHAR" if each.type in _EXACT_AS_TEXT else "") for each in kept]
-        fields = list(dict.fromkeys([*sent, *map(carried, self._features)]))
-        places = [fields.index(carried(column)) for column in self._features]
+        fields = list(dict.fromkeys([*sent, *map(carried, read)]))
+        places = [fields.index(carried(column)) for column in read]
 
         def with_labels(batch: pa.RecordBatch) -> pa.RecordBatch:
             with thread_limit(threads):
-                labels = self._labeller.labels(batch.select(places).to_struct_array())
-            advance(len(batch))
-            return batch.append_column(LABEL.name, labels)
+                return batch.append_column(LABEL.name, label(batch.select(places).columns))
 
         columns = [
             f"c{place}::{each.type} AS {identifier(name)}"
             for place, (name, each) in enumerate(self._plan.kept.items())
         ]
-        read = (*kept, *self._features)
+        every = (*kept, *read)
         with (
-            batches(self._reader, self._rows, fields, read, self._checksum, with_labels) as (schema, ready),
+            batches(self._reader, self._rows, fields, every, self._checksum, with_labels) as (schema, ready),
             ThreadPoolExecutor(1) as pool,
         ):
             stream = _Stream(schema.append(pa.field(LABEL.name, pa.int32())), ready)
@@ -113,10 +130,10 @@ class Labelling:
                 if not saving.cancel():
                     interrupt_until([saving], writer.con, self._reader.con)
 
-    def _joined(self, session: Session, save: Save, advance: Advance) -> str | None:
+    def _joined(self, session: Session, save: Save, read: Sequence[Column], label: Label) -> str | None:
         """Copy the rows to a temporary table, and join their labels to it by position."""
         kept, checksum = self._plan.kept, self._checksum
-        needed = dict.fromkeys((*kept.values(), *self._features, *(checksum.columns if checksum else ())))
+        needed = dict.fromkeys((*kept.values(), *read, *(checksum.columns if checksum else ())))
         table = session.spool(
             f"SELECT {', '.join(identifier(each.name) for each in needed)} FROM {self._rows}"
         )
@@ -125,9 +142,8 @@ class Labelling:
         schema, path = pa.schema({LABEL.name: pa.int32()}), str(session.folder() / "labels")
         with pa.OSFile(path, "wb") as file, pa.ipc.new_stream(file, schema) as labels:
             feed(
-                chunks(session, in_order, self._features, checksum),
-                lambda chunk: labels.write(pa.table([self._labeller.labels(chunk)], schema=schema)),
-                advance,
+                chunks(session, in_order, read, checksum),
+                lambda chunk: labels.write(pa.table([label(chunk.flatten())], schema=schema)),
             )
         with pa.OSFile(path) as file:  # read here, since the connection may be barred from files
             labels = session.view(_Stream(schema, iter(pa.ipc.open_stream(file))))

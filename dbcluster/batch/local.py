@@ -60,13 +60,12 @@ class LocalJob:
         phases = self._phases
         with phases.phase("label", self._count):
             labelling = Labelling(self._session, self._rows, plan, stored, self._checksum)
-            written = labelling.write(writer, partial(self._outputs.write, writer, "rows"), phases.advance)
-        with phases.phase("metrics", self._count):
             assessment = TableAssessment(plan.selection, stored[0].model.options, stored)
-            for _ in range(2):  # each scan is half of the bar
-                feed(
-                    labelling.judged(writer, written), assessment.add, lambda rows: phases.advance(rows // 2)
-                )
-                assessment.end_scan()
+            save = partial(self._outputs.write, writer, "rows")
+            written = labelling.write(writer, save, phases.advance, assessment.add)
+        with phases.phase("metrics", self._count):
+            assessment.end_scan()
+            feed(labelling.judged(writer, written), assessment.add, phases.advance)
+            assessment.end_scan()
             check_versions(self._session, self._versions)
             return assessment.profiles(), assessment.metrics()

@@ -9,12 +9,14 @@ import pyarrow.compute as pc
 
 from dbcluster.arrays import Ints
 from dbcluster.arrow import as_text, is_string
+from dbcluster.jit import lean_kernel, read_only
 from dbcluster.model.stored import Key
 from dbcluster.shortcuts import TextTable
 
 Value = TypeVar("Value", bound=Hashable)
 
 UNKNOWN = -1
+SMALL = 4096
 
 
 class Codes(Generic[Value]):
@@ -34,12 +36,31 @@ class Codes(Generic[Value]):
 
 def first_seen(array: pa.Array) -> tuple[pa.Array, Ints]:
     """The array's values in the order in which they first come, and each row's place among them."""
+    if pa.types.is_signed_integer(array.type) and len(array) > SMALL and not array.null_count:
+        values, place = np.empty(SMALL, np.int64), np.empty(len(array), np.int32)
+        if count := _number_small(read_only(array.to_numpy()), np.full(SMALL, UNKNOWN), values, place):
+            return pa.array(values[:count]).cast(array.type), place
     if pa.types.is_nested(array.type):
         array = pa.array([None if each is None else str(each) for each in array.to_pylist()], pa.string())
     elif pa.types.is_floating(array.type):
         array = pc.add(array, pa.scalar(0, array.type))  # -0 becomes 0
     encoded = array.dictionary_encode(null_encoding="encode")
     return encoded.dictionary, encoded.indices.to_numpy()
+
+
+@lean_kernel
+def _number_small(integers: Ints, code: Ints, values: Ints, place: Ints) -> int:
+    """Labels, from -1 up, need no hashing. Returns how many values there are, or 0 if one is not small."""
+    count = 0
+    for i in range(len(integers)):
+        if not -1 <= integers[i] < SMALL - 1:
+            return 0
+        slot = np.uint64(integers[i] + 1)
+        if code[slot] == UNKNOWN:
+            code[slot], values[count] = count, integers[i]
+            count += 1
+        place[i] = code[slot]
+    return count
 
 
 def distinct_keys(arrays: Sequence[pa.Array]) -> tuple[list[Key], Ints]:

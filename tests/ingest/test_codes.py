@@ -1,10 +1,12 @@
 """The indexes of categories and group keys against Python's dict."""
 
+import numpy as np
 import pyarrow as pa
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dbcluster.ingest.codes import KeyIndex, ValueIndex
+from dbcluster.ingest.codes import KeyIndex, ValueIndex, first_seen
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150)
 texts = st.none() | st.builds(
@@ -37,3 +39,12 @@ def test_combinations_are_found(known, rows):
     kinds = pa.string(), pa.int16(), pa.float64()
     arrays = [pa.array(column, kind) for column, kind in zip(zip(*rows, strict=True), kinds, strict=True)]
     assert index.find(arrays).tolist() == [known.index(row) if row in known else -1 for row in rows]
+
+
+@pytest.mark.parametrize(("low", "high"), [(-1, 9), (-1, 4095), (-1, 4096), (-2, 9), (2**31 - 9, 2**31)])
+@pytest.mark.parametrize("kind", [np.int32, np.int64])
+def test_integers_are_numbered_as_arrow_does(low, high, kind):
+    array = pa.array(np.random.default_rng(0).integers(low, high, 50_000).astype(kind))[7:]
+    (values, place), expected = first_seen(array), array.dictionary_encode()
+    assert values.equals(expected.dictionary)
+    np.testing.assert_array_equal(place, expected.indices)
