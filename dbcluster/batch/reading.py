@@ -111,9 +111,12 @@ def feed(source: Chunks, take: Callable[[pa.StructArray], bool | None], advance:
     """Hand over chunks until `take` returns True."""
     with closing(source):
         for chunk in source:
-            if take(chunk):
-                return
-            advance(len(chunk))
+            try:
+                if take(chunk):
+                    return
+                advance(len(chunk))
+            except (KeyboardInterrupt, SystemExit) as stop:
+                source.throw(stop)  # merely closed, it would wait for the query's next batch
 
 
 def carried(column: Column) -> str:

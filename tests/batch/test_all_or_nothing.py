@@ -314,3 +314,10 @@ def test_an_error_says_that_it_aborted_the_callers_transaction(con):
     assert tables(con) == ["points"]
     label(con, "points", "segments")
     assert ari(con, "segments") == 1
+
+
+def test_ctrl_c_while_rows_are_summarised_stops_the_scan_too(shop):
+    endless = "SELECT i AS x, i AS y FROM range(1::BIGINT << 50) AS t(i) WHERE i < 400000 OR hash(i) = 1"
+    arguments = ["label", endless, "--into", "out.parquet"]
+    done = signalled(("dbcluster.pipeline.fit:Fit", "add", "4"), signal.SIGINT, arguments)
+    assert (done.returncode, done.stderr.strip()) == (130, "")
