@@ -107,26 +107,31 @@ def predict(choice: Choice) -> Lines:
     yield from choice.each(race)
 
 
-def topics(choice: Choice) -> Lines:
-    """Embeddings as they are, with k automatic: seconds (ARI)"""
+def evoc(choice: Choice) -> Lines:
+    """Embeddings as they are, with k automatic, against EVoC: seconds (ARI)"""
     from evoc import EVoC
-    from sklearn.cluster import HDBSCAN
+
+    return _topics(choice, lambda points: EVoC().fit_predict(points))
+
+
+def umap(choice: Choice) -> Lines:
+    """The same against UMAP with HDBSCAN, at BERTopic's settings: seconds (ARI)"""
+    from fast_hdbscan import HDBSCAN
     from umap import UMAP
 
-    def by_umap(points: np.ndarray) -> np.ndarray:
-        """With BERTopic's settings."""
-        reduced = UMAP(n_neighbors=15, n_components=5, min_dist=0, metric="cosine").fit_transform(points)
-        return HDBSCAN(min_cluster_size=10, copy=True).fit_predict(reduced)
+    reducer = UMAP(n_neighbors=15, n_components=5, min_dist=0, metric="cosine")
+    return _topics(
+        choice, lambda points: HDBSCAN(min_cluster_size=10).fit_predict(reducer.fit_transform(points))
+    )
 
+
+def _topics(choice: Choice, peer: Callable[[np.ndarray], np.ndarray]) -> Lines:
     work = Workload.of(choice.folder, EMBEDDINGS)
-    con, query = work.connect(), call("birch_cluster", "points", **work.options)
-    ours, shown = scored(work, lambda: labels(con, query))
-    yield ["Method", work, "Against ours"]
-    yield ["dbcluster, SQL", shown, gain(ours, ours)]
-    for name, method in ("EVoC", lambda points: EVoC().fit_predict(points)), ("UMAP with HDBSCAN", by_umap):
-        method(work.points[::4].copy())  # compiles
-        theirs, shown = scored(work, partial(method, work.points.copy()))
-        yield [name, shown, gain(theirs, ours)]
+    ours = scored(work, partial(labels, work.connect(), call("birch_cluster", "points", **work.options)))
+    peer(work.points[::4].copy())  # compiles
+    theirs = scored(work, partial(peer, work.points.copy()))
+    yield ["Set", "SQL", "Peer", "Gain"]
+    yield [work, ours[1], theirs[1], gain(theirs[0], ours[0])]
 
 
 def functions(choice: Choice) -> Lines:
@@ -233,7 +238,7 @@ os._exit(0)  # the result is there, and Python's shutdown is no part of the wait
 
 SECTIONS = {
     section.__name__: section
-    for section in (fit, kmeans, predict, topics, functions, distance, groups, startup)
+    for section in (fit, kmeans, predict, evoc, umap, functions, distance, groups, startup)
 }
 
 
