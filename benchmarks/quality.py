@@ -127,6 +127,7 @@ def main() -> None:
         "shapes": lambda: beside_peers(args.folder, "more_shapes", args.keep),
         "gallery": lambda: gallery.save(args.folder, args.gallery),
         "stability": lambda: robustness.stability(args.folder),
+        "agreement": lambda: robustness.agreement(args.folder),
         "noise": lambda: noise(args.folder),
         "methods": lambda: methods(args.folder),
         "generators": generators,

@@ -9,6 +9,8 @@ from numpy.random import Generator
 from benchmarks.generators import Table, blobs, gaussians, moons, noisy_shapes, rings, stretched_blobs
 from benchmarks.scoring import (
     FIRST_UNSEEN_SEED,
+    ari,
+    count,
     print_table,
     public_sets,
     scores,
@@ -16,6 +18,8 @@ from benchmarks.scoring import (
     summary_sizes,
 )
 from benchmarks.sets import CHAMELEON_SETS
+from benchmarks.workloads import SETS, Workload
+from dbcluster import BirchChameleon
 from dbcluster.arrays import Floats, Ints
 from dbcluster.options import Options
 
@@ -48,6 +52,24 @@ def stability(folder: Path) -> None:
 
     worst = f"Worst of {len(BUDGET_FACTORS)} budgets", f"Worst of {len(SEEDS)} shuffles"
     print_table("Stability", ["Set", "Default", "Half the budget", "Twice the budget", *worst], rows())
+
+
+def agreement(folder: Path) -> None:
+    """Past the rows that are put into one order: the ARI between the labels of two orders of one table."""
+
+    def row(name: str) -> list:
+        table = Workload.of(folder, name).resampled(1_000_000)
+        metric = "cosine" if table.is_embedding else None
+        orders = np.random.default_rng(0).permutation(len(table.truth)), np.argsort(table.points[:, 0])
+
+        def between_orders(n_clusters: int | None) -> list[float]:
+            fit = BirchChameleon(n_clusters=n_clusters, metric=metric).fit_predict
+            first = fit(table.points)
+            return [ari(first[order], fit(table.points[order])) for order in orders]
+
+        return [name, *np.transpose([between_orders(k) for k in (count(table.truth), None)])]
+
+    print_table("Agreement at a million rows", ["Set", "Shuffled", "Sorted"], map(row, SETS))
 
 
 def coarse_threshold() -> None:

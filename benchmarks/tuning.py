@@ -23,7 +23,7 @@ from dbcluster.clustering.tuning import Tuning
 
 FOLDS = 5
 WEIGHTS = {"tables": 3, "embeddings": 3, "data": 2, "more_shapes": 2, "thinned": 0.4, "generated": 1.2}
-CHAMELEON_WEIGHT = 8
+CHAMELEON_WEIGHT, DENTED_WEIGHT = 16, 0.4
 STEP = 1.4  # the factor by which the search moves a number
 
 
@@ -66,11 +66,9 @@ def examples(public: Sequence[KnownSet]) -> Iterator[Example]:
                 source = KnownSet("generated", family.__name__, as_table(points), truth)
                 yield Example.of(source, WEIGHTS["generated"])
     # Chance dents are deepest in the smallest tables, and most numerous where the budget is just full.
-    for family, rows, seed in product(SINGLE_CLUSTERS, (100, 12_000), range(100, 125)):
+    for family, rows, seed in product(SINGLE_CLUSTERS, (100, 12_000), range(100, 115)):
         points, truth = family(np.random.default_rng(seed), rows)
-        yield Example.of(
-            KnownSet("generated", family.__name__, as_table(points), truth), WEIGHTS["generated"]
-        )
+        yield Example.of(KnownSet("generated", family.__name__, as_table(points), truth), DENTED_WEIGHT)
 
 
 def fitted(training: Sequence[Example], tuning: Tuning, ablate: bool = False) -> Tuning:

@@ -11,7 +11,7 @@ from dbcluster.spatial.neighbors import nearest_neighbors
 from dbcluster.summaries import Summaries, quantiles
 
 SPARSER = 0.43  # the log of how much further apart background rows lie than their cluster's: about 1.5 times
-SLOPES = 4.0  # or, so that a peak keeps its slopes, this many times its ninth decile less its median
+SLOPES = 3.0  # or, so that a peak keeps its slopes, this many times its ninth decile less its median
 FAR_SPARSER = 1.0  # the same log beside the table's lower quartile, from which no cluster saves a row
 NEIGHBORS_SAY = 0.8  # a summary's own density alone would mark every chance hole and every rim
 MANY_DIMENSIONS = 16  # from here on, a summary's rows are about as far apart as its diameter

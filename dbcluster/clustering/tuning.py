@@ -31,19 +31,19 @@ class Tuning(NamedTuple):
     # Weights of the terms that the named module lists. The first is 1, and sets the unit.
     split: tuple[float, ...] = (
         1.0,
-        3.05,
-        3.35,
-        23.28,
-        -15.47,
-        2.15,
-        -18.97,
-        -0.35,
-        5.46,
+        2.89,
+        3.51,
+        24.74,
+        -13.29,
+        2.3,
+        -20.12,
+        -0.34,
+        4.48,
     )  # chameleon/evidence.py
-    peak: tuple[float, ...] = (1.0, 3.91, 0.5, -0.66, 0.59, -0.04)  # mixture/peaks.py
-    rank: tuple[float, ...] = (1.0, 0.3, 0.45)  # chameleon/cut.py
-    choice: tuple[float, ...] = (1.0, 0.45, 0.06, -0.04)  # mixture/choice.py
-    ladder: tuple[float, ...] = (1.0, 1.57, 0.21)  # mixture/segments.py
+    peak: tuple[float, ...] = (1.0, 3.87, 0.47, -0.91, 0.54, 0.06)  # mixture/peaks.py
+    rank: tuple[float, ...] = (1.0, 0.3, 0.7)  # chameleon/cut.py
+    choice: tuple[float, ...] = (1.0, 0.4, 0.07, -0.05)  # mixture/choice.py
+    ladder: tuple[float, ...] = (1.0, 1.5, 0.15)  # mixture/segments.py
 
 
 TUNING = Tuning()

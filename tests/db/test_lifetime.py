@@ -56,6 +56,7 @@ def test_finished_limited_failed_and_abandoned_calls_leave_nothing(con):
             with pytest.raises(duckdb.Error, match="stop here"):
                 con.execute("SELECT error('stop here' || cluster_id) FROM birch_cluster('t', 0.3)").fetchall()
         gc.collect()
+        sys._clear_type_cache()  # it keeps thousands of attribute names that C code has looked up
         return len(runs._entries), sys.getallocatedblocks(), psutil.Process().num_threads()
 
     before, after = calls(10), calls(40)

@@ -1,15 +1,23 @@
 """The same rows give the same labels in any order, and an update changes clusters only on evidence."""
 
+from functools import cache
+from importlib.metadata import distribution
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from nycflights13 import flights, weather
 from sql_support import ari, blobs, column, create, labels, refused, value
 
 import dbcluster
 from dbcluster import BirchChameleon
+
+
+@cache
+def new_york(file):
+    # Importing nycflights13 needs pkg_resources, which setuptools has dropped.
+    return pd.read_csv(str(distribution("nycflights13").locate_file(f"nycflights13/data/{file}")))
 
 
 @settings(max_examples=12)
@@ -58,6 +66,7 @@ def changed_each_night(old, nights, **options):
 @pytest.mark.parametrize("method", ["chameleon", "kmeans"])
 @pytest.mark.parametrize("n_clusters", [None, 6])
 def test_a_day_of_flights_moves_few_of_a_months(method, n_clusters):
+    flights = new_york("flights.csv.zip")
     rows = flights[["dep_delay", "arr_delay", "air_time", "distance"]]
     nights = [rows[(flights.month == 2) & (flights.day == day)] for day in range(1, 6)]
     assert (
@@ -111,7 +120,7 @@ def test_groups_that_drift_past_each_other_keep_their_ids(decay):
 
 
 def test_a_faded_model_forgets_the_winter(con):
-    con.register("weather", weather[["month", "temp", "dewp", "humid"]].dropna())
+    con.register("weather", new_york("weather.csv")[["month", "temp", "dewp", "humid"]].dropna())
     month = "CREATE OR REPLACE VIEW {} AS SELECT temp, dewp, humid FROM weather WHERE month = {}".format
     con.execute(month("winter", 1))
     scores = {}

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbcluster.arrays import Floats, Ints
+from dbcluster.clustering.chameleon.graph import FLAT
 from dbcluster.clustering.classic.lloyd import best_of_starts, iterate
 from dbcluster.clustering.mixture.gaussians import fit_mixture
 from dbcluster.clustering.mixture.measures import Cut, agreement, are_spherical
@@ -45,8 +46,9 @@ def candidates(scene: Scene, labels: Ints, evident: Ints, segments: Ints | None 
     found = [each for each in found if np.count_nonzero(np.bincount(each[0])) == count]
     cuts = [Cut.of(scene.around, weight, each) for each, _ in found]
     usual = np.mean([cut.ratio for cut in cuts])
+    trust = min(FLAT / len(scene.columns), 1)  # in many dimensions, mere lumps have evidence too
     terms = [
-        (cut.modularity, _support(weight, each, evident), likelier, cut.ratio / usual)
+        (cut.modularity, trust * _support(weight, each, evident), likelier, cut.ratio / usual)
         for cut, (each, likelier) in zip(cuts, found, strict=True)
     ]
     return Candidates([each for each, _ in found], np.array(terms, float))
