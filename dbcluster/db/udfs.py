@@ -92,6 +92,10 @@ class Run:
                 self._taker = next(self._steps)
         except StopIteration as end:
             self.outcome = end.value
+        if isinstance(result := self.outcome, Result) and (
+            taken := [name for name in result.tag_columns() if folded(name) in result.rows.type.names]
+        ):
+            raise ClusterError(f'The column "{taken[0]}" has the name of a column of the result. Rename it.')
 
 
 def open_run(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -132,8 +136,6 @@ def tagged_rows(numbers: pa.ChunkedArray) -> pa.Array:
         assert isinstance(result, Result)
         runs.drop(number)
         columns = {name: as_literals(values) for name, values in result.tag_columns().items()}
-        if taken := [name for name in columns if folded(name) in result.rows.type.names]:
-            raise ClusterError(f'The column "{taken[0]}" has the name of a column of the result. Rename it.')
         objects = [json.dumps({name: columns[name][i] for name in columns}) for i in range(len(result.tags))]
         tags = pa.array(objects, pa.string()).take(result.run_of_row)
         lists.append(
