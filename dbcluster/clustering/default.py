@@ -66,8 +66,8 @@ def _without_count(scene: Scene) -> _Answer:
 
 
 def _chosen(scene: Scene, found: Candidates) -> _Answer:
-    best = found.best(scene.tuning.choice)
-    return _Answer(found.labels[best], best == 0 and scene.is_flat)
+    best = found.labels[found.best(scene.tuning.choice)]
+    return _Answer(best, scene.is_flat and best is found.graph)
 
 
 def _by_density(scene: Scene) -> _Answer:

@@ -18,11 +18,13 @@ TERMS = (
     "cut",  # the edges that it cuts, against those that the other candidates do
 )
 LLOYD_STEPS = 12
+SPECK = 0.1  # of an average cluster
 
 
 class Candidates(NamedTuple):
     labels: list[Ints]
     terms: Floats  # (candidates, TERMS)
+    graph: Ints | None = None  # the labels with the graph's own borders
 
     def best(self, weights: tuple[float, ...]) -> int:
         return int(np.argmax(self.terms @ weights))
@@ -44,6 +46,10 @@ def candidates(scene: Scene, labels: Ints, evident: Ints, segments: Ints | None 
         ridge = 0.0 if scene.is_flat else scene.tuning.ridge
         found += [(fit_mixture(scene.narrow, start, ridge).labels, True) for start in starts]
     found = [each for each in found if np.count_nonzero(np.bincount(each[0])) == count]
+    if segments is not None and scene.is_flat and evident.max() + 1 < count:
+        # Segments that the graph has no evidence for must at least be large enough to use.
+        allowed = _specks(weight, evident, count)
+        found = [each for each in found if _specks(weight, each[0], count) <= allowed] or found
     cuts = [Cut.of(scene.around, weight, each) for each, _ in found]
     usual = np.mean([cut.ratio for cut in cuts])
     trust = min(FLAT / len(scene.columns), 1)  # in many dimensions, mere lumps have evidence too
@@ -51,7 +57,11 @@ def candidates(scene: Scene, labels: Ints, evident: Ints, segments: Ints | None 
         (cut.modularity, trust * _support(weight, each, evident), likelier, cut.ratio / usual)
         for cut, (each, likelier) in zip(cuts, found, strict=True)
     ]
-    return Candidates([each for each, _ in found], np.array(terms, float))
+    return Candidates([each for each, _ in found], np.array(terms, float), labels)
+
+
+def _specks(weight: Floats, labels: Ints, count: int) -> int:
+    return int(np.count_nonzero(np.bincount(labels, weight) < SPECK * weight.sum() / count))
 
 
 def _support(weight: Floats, labels: Ints, evident: Ints) -> float:
