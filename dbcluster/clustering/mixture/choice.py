@@ -46,7 +46,8 @@ def candidates(scene: Scene, labels: Ints, evident: Ints, segments: Ints | None 
         ridge = 0.0 if scene.is_flat else scene.tuning.ridge
         found += [(fit_mixture(scene.narrow, start, ridge).labels, True) for start in starts]
     found = [each for each in found if np.count_nonzero(np.bincount(each[0])) == count]
-    if segments is not None and scene.is_flat and evident.max() + 1 < count:
+    unfounded = segments is not None and scene.is_flat and evident.max() + 1 < count
+    if unfounded and Cut.of(scene.around, weight, labels).ratio > scene.tuning.negligible:
         # Segments that the graph has no evidence for must at least be large enough to use.
         allowed = _specks(weight, evident, count)
         found = [each for each in found if _specks(weight, each[0], count) <= allowed] or found
