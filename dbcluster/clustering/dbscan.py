@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbcluster.arrays import Bools, Floats, Ints
-from dbcluster.clustering.dendrogram import dense, root
+from dbcluster.clustering.dendrogram import dense, root, roots
 from dbcluster.clustering.view import principal
 from dbcluster.jit import lean_kernel
 from dbcluster.parallel import in_parallel, slices
@@ -43,9 +43,7 @@ def cores(summaries: Summaries, radius: float, least_weight: float) -> Cores:
     found = Found.of(index)
     for part in slices(len(core), SLICE):
         _link(index, index.tree.order[part], radius, own_radius, found, parent)
-    while not np.array_equal(parent, above := parent[parent]):
-        parent = above
-    return Cores(core, dense(parent), radius + own_radius)
+    return Cores(core, dense(roots(parent)), radius + own_radius)
 
 
 def _index(summaries: Summaries) -> RadiusIndex:

@@ -21,6 +21,18 @@ def from_joins(joins: Ints, height: Floats) -> Hierarchy:
     return Hierarchy(np.arange(len(joins) + 1), children, np.maximum.accumulate(height))
 
 
+def paired(first: Ints, second: Ints) -> Ints:
+    """A number from 0 for each pair that occurs."""
+    return np.unique(first.astype(np.int64) * (second.max(initial=0) + 1) + second, return_inverse=True)[1]
+
+
+def roots(parent: Ints) -> Ints:
+    """The root of each node of a forest, in which a root is its own parent."""
+    while not np.array_equal(parent, above := parent[parent]):
+        parent = above
+    return parent
+
+
 def dense(labels: Ints) -> Ints:
     """The same partition, numbered from 0 without holes."""
     return (np.cumsum(np.bincount(labels) > 0) - 1)[labels]

@@ -5,6 +5,7 @@ import numpy as np
 from dbcluster.arrays import NOISE, Bools, Floats, Ints
 from dbcluster.clustering.chameleon.graph import neighborhoods
 from dbcluster.clustering.chameleon.parts import VOLUME, WEIGHT, summed
+from dbcluster.clustering.dendrogram import roots
 from dbcluster.clustering.result import Request
 from dbcluster.clustering.view import graph_view
 from dbcluster.spatial.neighbors import nearest_neighbors
@@ -57,9 +58,7 @@ def without_small(summaries: Summaries, weight: Floats, labels: Ints, least: flo
         if host != NOISE:
             size[host] += size[piece]
             waiting.append(host)
-    while not np.array_equal(home, above := home[home]):
-        home = above
-    return home[labels]
+    return roots(home)[labels]
 
 
 def _log_density(summaries: Summaries, request: Request) -> Floats:

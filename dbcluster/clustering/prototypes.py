@@ -8,7 +8,7 @@ prototype, and a spiral with as many as it takes.
 import numpy as np
 
 from dbcluster.arrays import NOISE, Bools, Floats, Ints
-from dbcluster.clustering.dendrogram import dense
+from dbcluster.clustering.dendrogram import dense, paired
 from dbcluster.clustering.result import Prototypes
 from dbcluster.clustering.tuning import SIGMAS, TUNING
 from dbcluster.clustering.view import directions
@@ -44,7 +44,7 @@ def draw(
     placed = (summaries.mean - summaries.mean[0]) / scale
     margin = firm * SIGMAS * np.sqrt(summaries.ssd @ scale**-2.0 / weight / summaries.dimensions)
     worthwhile = TUNING.negligible * np.bincount(cluster, weight)[cluster]
-    cell = _paired(cluster, np.zeros_like(cluster) if start is None else start)
+    cell = paired(cluster, np.zeros_like(cluster) if start is None else start)
     for turn in range(ROUNDS):
         point, owner = summaries.means(cell), np.empty(cell.max() + 1, np.int64)
         owner[cell] = cluster  # cells are numbered cluster by cluster
@@ -64,7 +64,7 @@ def draw(
             wrong = wrong | (close & (squared > margin**2))
         if not len(lost := np.flatnonzero(wrong)):
             break
-        group = _paired(cluster[lost], rival[lost])
+        group = paired(cluster[lost], rival[lost])
         counts = (np.bincount(group, weight[lost])[group] >= worthwhile[lost]) | (
             np.bincount(group, firm[lost])[group] > 0
         )
@@ -93,7 +93,7 @@ def completed(prototypes: Prototypes, points: Floats, scale: Floats, labels: Int
         vanished = np.bincount(labels + 1, ~wrong)[labels + 1] == 0
         if not len(lost := np.flatnonzero(wrong & ~added & (firm | vanished))):
             return Prototypes.unbounded(point, label)[np.bincount(nearest, minlength=len(label)) > 0]
-        lost = lost[np.unique(_paired(nearest[lost], labels[lost] + 1), return_index=True)[1]]
+        lost = lost[np.unique(paired(nearest[lost], labels[lost] + 1), return_index=True)[1]]
         added[lost] = True
         point, label = np.r_[points[lost], point], np.r_[labels[lost], label]  # the first wins a tie
 
@@ -107,11 +107,6 @@ def bounded(prototypes: Prototypes, summaries: Summaries, scale: Floats) -> Prot
     reach = np.zeros(cluster.max() + 1)
     np.maximum.at(reach, cluster[nearest], farthest)
     return Prototypes(prototypes.point, prototypes.label, reach[cluster])
-
-
-def _paired(first: Ints, second: Ints) -> Ints:
-    """A number from 0 for each pair that occurs."""
-    return np.unique(first.astype(np.int64) * (second.max() + 1) + second, return_inverse=True)[1]
 
 
 def _nearest(points: Floats, point: Floats, scale: Floats) -> tuple[Floats, Ints]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from dbcluster.arrays import NOISE, Bools, Floats, Ints
-from dbcluster.clustering.dendrogram import cut, dense
+from dbcluster.clustering.dendrogram import cut, dense, paired
 from dbcluster.clustering.methods import assembled
 from dbcluster.clustering.prototypes import completed, labels_of
 from dbcluster.clustering.result import Prototypes
@@ -82,7 +82,7 @@ def _surprise(new: Model, kept: Ints, share: float) -> Floats:
     if arrivals is None:
         return np.zeros(len(summaries))
     cell = cut(new.clustering.hierarchy, fresh.max() + 2 + CELLS)
-    cell = np.unique(cell * (kept.max() + 2) + kept + 1, return_inverse=True)[1]
+    cell = paired(cell, kept + 1)
     weight = np.bincount(cell, summaries.weight)
     home = nearest_of(summaries.mean, arrivals.mean, new.digest.space.scale)
     arrived, due = np.bincount(cell[home], arrivals.weight, len(weight)), share * weight

@@ -6,6 +6,7 @@ import numpy as np
 
 from dbcluster.arrays import Floats, Ints
 from dbcluster.clustering.chameleon.graph import Neighborhoods
+from dbcluster.clustering.dendrogram import paired
 from dbcluster.clustering.mixture.gaussians import Moments, covariances
 from dbcluster.jit import lean_kernel
 from dbcluster.spatial.centres import nearest_centre
@@ -82,7 +83,7 @@ def agreement(weight: Floats, one: Ints, other: Ints) -> float:
     """The adjusted Rand index of two partitions of many rows."""
     share, changed = weight / weight.sum(), one != other
     kept = np.bincount(one, share * ~changed)
-    pairs = np.unique(one[changed] * (other.max() + 1) + other[changed], return_inverse=True)[1]
+    pairs = paired(one[changed], other[changed])
     both = kept @ kept + np.sum(np.bincount(pairs, share[changed]) ** 2)
     first, second = (np.sum(np.bincount(labels, share) ** 2) for labels in (one, other))
     return float((both - first * second) / max((first + second) / 2 - first * second, 1e-300))
